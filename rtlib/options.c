@@ -26,6 +26,8 @@ const char rt_options_help[] =
     "  --save FILE          where the weights go (default: a new file in the stages' folder)\n"
     "  --log FILE           write a line of JSON for each step\n"
     "  --trace FILE         write where each process's time went, for ui.perfetto.dev\n"
+    "  --profile            print where each stage's time went, node by node\n"
+    "  --debug              name the first node that makes a NaN, and check buffers' lifetimes\n"
     "  --predict FILE       do not train: write the model's outputs for every row\n";
 
 typedef enum { FLAG_SWITCH, FLAG_NUMBER, FLAG_PATH, FLAG_PATHS } FlagKind;
@@ -53,6 +55,8 @@ static const Flag flags[] = {
     {"--save", FLAG_PATH, FIELD(save), .training_only = true},
     {"--log", FLAG_PATH, FIELD(log), .training_only = true},
     {"--trace", FLAG_PATH, FIELD(trace), .training_only = true},
+    {"--profile", FLAG_SWITCH, FIELD(profile)},
+    {"--debug", FLAG_SWITCH, FIELD(debug)},
     {"--predict", FLAG_PATH, FIELD(predict)},
 };
 

@@ -21,7 +21,7 @@ typedef struct {
     const char *hostfile;            /* only the launcher acts on it */
     uint64_t steps, epochs, threads; /* or RT_UNSET */
     uint64_t seed;
-    bool no_shuffle;
+    bool no_shuffle, profile, debug;
 } RtOptions;
 
 /* Exits with status 2 and a message on bad usage. */
