@@ -8,8 +8,6 @@
 
 #include "ir/arena.h"
 
-enum { LONGEST_COMPARED = 128 };
-
 static void report(const char *place, const char *severity, const char *pattern, va_list arguments)
 {
     fprintf(stderr, "%s: %s: ", place, severity);
@@ -54,33 +52,9 @@ const char *quoted(const char *text)
     return format("'%s'", printable(text));
 }
 
-static int edit_distance(const char *a, int a_length, const char *b, int b_length)
-{
-    int row[LONGEST_COMPARED + 1];
-    for (int j = 0; j <= b_length; j++)
-        row[j] = j;
-    for (int i = 1; i <= a_length; i++) {
-        int diagonal = row[0]++;
-        for (int j = 1; j <= b_length; j++) {
-            int replaced =
-                diagonal + (tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]));
-            diagonal = row[j];
-            row[j] = MIN(replaced, 1 + MIN(row[j], row[j - 1]));
-        }
-    }
-    return row[b_length];
-}
-
 void suggestion_consider(Suggestion *suggestion, const char *candidate)
 {
-    int word_length = (int)strnlen(suggestion->word, LONGEST_COMPARED);
-    int distance = edit_distance(suggestion->word, word_length, candidate,
-                                 (int)strnlen(candidate, LONGEST_COMPARED));
-    if (distance <= 1 + word_length / 4 &&
-        (!suggestion->nearest || distance < suggestion->distance)) {
-        suggestion->nearest = candidate;
-        suggestion->distance = distance;
-    }
+    rt_nearest_consider(suggestion, candidate);
 }
 
 const char *suggestion_text(const Suggestion *suggestion)

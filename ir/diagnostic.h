@@ -2,6 +2,8 @@
 #ifndef IR_DIAGNOSTIC_H
 #define IR_DIAGNOSTIC_H
 
+#include "rtlib/nearest.h"
+
 /* Prints "PLACE: error: ..." and exits with status 1. Further lines start with NOTE. */
 _Noreturn void fail(const char *place, const char *pattern, ...)
     __attribute__((format(printf, 2, 3)));
@@ -20,10 +22,7 @@ const char *printable(const char *text);
 const char *quoted(const char *text);
 
 /* Finds the candidate nearest to a misspelt word. */
-typedef struct {
-    const char *word, *nearest;
-    int distance;
-} Suggestion;
+typedef RtNearest Suggestion;
 
 void suggestion_consider(Suggestion *suggestion, const char *candidate);
 /* "; did you mean 'x'?", or "" if nothing came close. */
