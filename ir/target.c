@@ -1,11 +1,50 @@
 #include "ir/target.h"
 
+#include <string.h>
+
+#include "ir/ops/window.h"
+
+static bool is_depthwise(const Node *call)
+{
+    if (strcmp(call->op->library->descriptor, "RtConv") != 0)
+        return false;
+    Window window = window_of(call);
+    return window.groups == window.in_channels && window.groups == window.out_channels;
+}
+
+/* A CPU's bf16 instructions add up products along the channels, so they do nothing for pooling or
+ * for a depthwise convolution. */
+static const char *cpu_bf16_function(const Node *call)
+{
+    static const char *const functions[] = {"rt_matmul", "rt_conv", "rt_conv_input_grad",
+                                            "rt_conv_filter_grad"};
+    for (int i = 0; i < LENGTH(functions); i++)
+        if (strcmp(call->op->library->function, functions[i]) == 0 && !is_depthwise(call))
+            return format("%s_bf16", functions[i]);
+    return NULL;
+}
+
+static const char *cuda_bf16_function(const Node *call)
+{
+    return call->op->library->narrows ? call->op->library->function : NULL;
+}
+
 const Target targets[N_TARGETS] = {
-    [TARGET_CPU] = {.name = "cpu", .filter = LAYOUT_FILTER, .packs_weights = true},
+    [TARGET_CPU] = {.name = "cpu",
+                    .filter = LAYOUT_FILTER,
+                    .packs_weights = true,
+                    .bf16_function = cpu_bf16_function},
     [TARGET_CUDA] = {.name = "cuda",
                      .filter = LAYOUT_CHANNELS_LAST,
                      .has_epilogues = true,
                      .has_tf32 = true,
                      .has_bf16 = true,
-                     .fuses_attention = true},
+                     .fuses_attention = true,
+                     .bf16_function = cuda_bf16_function},
 };
+
+const char *call_function(const Target *target, const Node *call)
+{
+    bool is_narrow = call->n_inputs > 0 && call->inputs[0]->type.element == BF16;
+    return is_narrow ? target->bf16_function(call) : call->op->library->function;
+}

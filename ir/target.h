@@ -11,8 +11,13 @@ typedef struct {
     bool has_epilogues; /* a product can add its bias and rectify */
     bool has_tf32, has_bf16;
     bool fuses_attention; /* in bf16 */
+    /* The function that does a call in bf16, or NULL if the call is to stay in float32. */
+    const char *(*bf16_function)(const Node *call);
 } Target;
 
 extern const Target targets[N_TARGETS];
+
+/* The runtime's function for a call whose precision has been chosen. */
+const char *call_function(const Target *target, const Node *call);
 
 #endif

@@ -3,9 +3,10 @@
  * their gradients, statistics and everything at the end of a step stay float32. */
 #include "passes/list.h"
 
-static bool is_narrow_call(const Node *node)
+static bool is_narrow_call(const Target *target, const Node *node)
 {
-    return node->op->kind == OP_CALL && node->op->library->narrows && is_of_microbatch(node->phase);
+    return node->op->kind == OP_CALL && is_of_microbatch(node->phase) &&
+           target->bf16_function(node);
 }
 
 static bool is_narrow_message(const Node *send)
@@ -15,7 +16,7 @@ static bool is_narrow_message(const Node *send)
 }
 
 /* Changes the types of the values that can be made narrow in the first place. */
-static void narrow_at_source(Graph *graph)
+static void narrow_at_source(const Target *target, Graph *graph)
 {
     EACH_NODE (node, graph) {
         if (node->op == &op_send && is_narrow_message(node))
@@ -25,9 +26,9 @@ static void narrow_at_source(Graph *graph)
         if (node->op == &op_copy && node->inputs[0]->op == &op_receive)
             node->type.element = node->inputs[0]->type.element;
         Node *summed = node->op == &op_accumulate ? node_source(node->inputs[0]) : NULL;
-        if (summed && is_narrow_call(summed) && summed->op->library->can_add)
+        if (summed && is_narrow_call(target, summed) && summed->op->library->can_add)
             summed->type.element = F32;
-        if (!is_narrow_call(node))
+        if (!is_narrow_call(target, node))
             continue;
         node->type.element = BF16;
         for (int i = 0; i < node->n_inputs; i++) {
@@ -75,13 +76,13 @@ void choose_precision(Program *program, Task *task)
     if (program->model->settings.precision != PRECISION_BF16)
         return;
     Graph *graph = &task->graph;
-    narrow_at_source(graph);
+    narrow_at_source(program->target, graph);
     Rewrite rewrite = rewrite_begin(graph);
     EACH_NODE (node, graph) {
         Node preview = rewrite_preview(&rewrite, node);
         for (int i = 0; node->op->kind == OP_CALL && i < node->n_inputs; i++)
             preview.inputs[i] = converted(rewrite_at(&rewrite, node), preview.inputs[i],
-                                          is_narrow_call(node) ? BF16 : F32);
+                                          is_narrow_call(program->target, node) ? BF16 : F32);
         rewrite.map[node->id] = graph_append(rewrite.b.graph, &preview);
     }
     rewrite_end(&rewrite);

@@ -25,6 +25,16 @@
 
 typedef __nv_bfloat16 RtBf16;
 
+RT_INLINE float rt_from_bf16(RtBf16 x)
+{
+    return x;
+}
+
+RT_INLINE RtBf16 rt_to_bf16(float x)
+{
+    return x;
+}
+
 /* Moved with accesses of up to 16 bytes. */
 template <typename T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) RtVector {
     T at[N];

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "pipecc_bf16.h"
 #include "pipecc_math.h"
 #include "pipecc_rt.h"
 
