@@ -164,6 +164,16 @@ int64_t rt_control_admit(int64_t wanted)
     return wanted;
 }
 
+bool rt_control_stopping(void)
+{
+    return control->gate & 1;
+}
+
+void rt_control_stop(void)
+{
+    rt_control_request_stop(control, 0);
+}
+
 long rt_control_timeout(void)
 {
     const char *text = getenv(RT_ENV_TIMEOUT);

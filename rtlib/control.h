@@ -100,6 +100,11 @@ RtPlace rt_control_join(const RtStage *stage);
  * request to stop, the lower count at which every process ends. */
 int64_t rt_control_admit(int64_t wanted);
 
+/* Whether a stop has been asked for. */
+bool rt_control_stopping(void);
+/* Asks for one, as a signal does. */
+void rt_control_stop(void);
+
 /* The seconds without progress that end a run. */
 long rt_control_timeout(void);
 void rt_control_note_progress(void);

@@ -81,7 +81,7 @@ typedef struct {
     bool sharded;
     int moments; /* arrays of optimizer state, each the size of a shard; they start as zeros */
     /* Each version has a bf16 twin, with the same offsets in elements. A task starts with the
-     * twins filled, and RT_NARROW renews them. Only on a GPU. */
+     * twins filled, and RT_NARROW renews them. */
     bool narrowed;
 } RtGroup;
 

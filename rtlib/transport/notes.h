@@ -23,6 +23,8 @@ typedef enum {
     RT_NOTE_ITEM,
     /* writer.c */
     RT_NOTE_WRITE,
+    /* batches from standard input */
+    RT_NOTE_STREAM,
     RT_NOTE_KINDS
 } RtNoteKind;
 

@@ -40,6 +40,14 @@ void rt_transport_set_chores(RtTransport *transport, RtChores *chores, void *con
         rt_shared_set_chores(transport->shared, chores, context);
 }
 
+void rt_transport_do_chores(RtTransport *transport)
+{
+    if (transport->remote && transport->remote->patience.chores)
+        transport->remote->patience.chores(transport->remote->patience.context);
+    if (transport->shared && transport->shared->chores)
+        transport->shared->chores(transport->shared->chores_context);
+}
+
 void rt_barrier(RtTransport *transport)
 {
     if (transport->remote)

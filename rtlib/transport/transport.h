@@ -21,6 +21,8 @@ void rt_barrier(RtTransport *transport);
  * chores must not use the transport. NULL for none. */
 typedef void RtChores(void *context);
 void rt_transport_set_chores(RtTransport *transport, RtChores *chores, void *context);
+/* For a wait outside the transport. */
+void rt_transport_do_chores(RtTransport *transport);
 
 /* `peer` is a replica of the stage at the channel's other end. The memory that a begin returns is
  * the caller's until the matching end. */
