@@ -114,6 +114,7 @@ typedef struct {
     Table globals, locals; /* the symbols taken at file scope, and in any routine */
     Table shared;          /* from the text of a kernel or a descriptor to its symbol */
     Table printed;         /* from a constant's buffer to its symbol */
+    int n_marks;           /* in the task so far */
     Text constants, kernels, descriptors;
 } StageSource;
 

@@ -7,6 +7,8 @@
 
 #include "codegen/codegen.h"
 #include "codegen/emit.h"
+#include "codegen/marks.h"
+#include "rtlib/profile.h"
 
 static const char *print_cmake(const Program *program)
 {
@@ -40,7 +42,7 @@ void emit_folder(const Program *program, const char *folder)
 {
     const Backend *backend = backend_of(program);
     int count = 0;
-    File *files = NEW(permanent, File, program->n_stages + 6);
+    File *files = NEW(permanent, File, program->n_stages + 7);
     Table members = {.arena = permanent};
     files[count++] = (File){.path = "plan.h", .text = print_plan_header(program, &members)};
     for (int stage = 0; stage < program->n_stages; stage++)
@@ -50,6 +52,7 @@ void emit_folder(const Program *program, const char *folder)
     for (int i = 0; i < count; i++)
         fingerprint = fingerprint * 31 + hash_bytes(files[i].text, strlen(files[i].text));
     files[count++] = (File){.path = "plan.c", .text = print_plan_source(program, fingerprint)};
+    files[count++] = (File){.path = RT_MARKS_FILE, .text = print_marks(program, fingerprint)};
     files[count++] = (File){.path = "CMakeLists.txt", .text = print_cmake(program)};
     files[count++] = (File){.path = "plan.json", .text = print_plan_json(program)};
     files[count++] = (File){.path = REPORT_PAGE, .text = print_page(program)};

@@ -2,75 +2,23 @@
 #include "codegen/profile.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "codegen/emit.h"
+#include "codegen/marks.h"
 #include "rtlib/tally.h"
-
-/* The first step touches memory, and on a GPU the second records graphs. */
-enum { WARM_UP_STEPS = 2 };
-
-/* One thing in one step, over all processes. */
-typedef struct {
-    int runs;
-    double seconds, least;
-} Sample;
-
-typedef struct {
-    int n_steps;
-    Sample *steps;
-} Series;
 
 typedef struct {
     const Program *program;
     const Task *task;
-    Series *series[RT_TALLY_KINDS]; /* by id */
-    double *forward, *backward;     /* by position */
-    double once_a_step, updated;    /* over one process of each stage */
+    double *forward, *backward;   /* by position */
+    double *reducing, *gathering; /* by group, in the member that took least */
+    double once_a_step, updated;  /* over one process of each stage */
 } Profile;
 
-static void read_tally(Profile *profile, FILE *tally)
-{
-    int n_ids = MAX(profile->task->graph.n_nodes, profile->program->n_groups);
-    for (int kind = 0; kind < RT_TALLY_KINDS; kind++)
-        profile->series[kind] = NEW(permanent, Series, n_ids);
-    int kind, id, step, runs;
-    double seconds;
-    while (fscanf(tally, "%d %d %d %d %lf", &kind, &id, &step, &runs, &seconds) == 5) {
-        REQUIRE(kind >= 0 && kind < RT_TALLY_KINDS && id >= 0 && id < n_ids && step >= 0);
-        Series *series = &profile->series[kind][id];
-        while (series->n_steps <= step)
-            PUSH(permanent, series->steps, series->n_steps, (Sample){.least = INFINITY});
-        Sample *sample = &series->steps[step];
-        *sample = (Sample){sample->runs + runs, sample->seconds + seconds,
-                           fmin(sample->least, seconds / runs)};
-    }
-}
-
-static int ascending(const void *first, const void *second)
-{
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
-/* For one run, in the median step. An exchange is timed by the member that took least, which came
- * last and so waited for nobody. */
-static double median(const Profile *profile, RtTallyKind kind, int id)
-{
-    const Series *series = &profile->series[kind][id];
-    Arena arena = {0};
-    double *times = NEW(&arena, double, series->n_steps + 1);
-    int count = 0;
-    for (int step = MIN(WARM_UP_STEPS, series->n_steps / 2); step < series->n_steps; step++) {
-        const Sample *sample = &series->steps[step];
-        if (sample->runs)
-            times[count++] = kind == RT_TALLY_MARK ? sample->seconds / sample->runs : sample->least;
-    }
-    qsort(times, (size_t)count, sizeof *times, ascending);
-    double middle = (times[MAX(count - 1, 0) / 2] + times[count / 2]) / 2;
-    arena_free(&arena);
-    return middle;
-}
+/* One mark, over the replicas of its stage. */
+typedef struct {
+    double runs, seconds;
+} Sample;
 
 /* A node's part in a kernel: the elements that it goes over, times the work for each. */
 static double weight_of(const Node *node)
@@ -92,28 +40,50 @@ static void share_out(const Model *model, const Step *step, double seconds, doub
             seconds * weight_of(nodes[i]) / total;
 }
 
-static void add_routine(Profile *profile, const Routine *routine)
+static void add_mark(Profile *profile, Mark mark, Sample sample)
 {
-    for (const Step *step = routine->steps; step < routine->steps + routine->n_steps; step++) {
-        double seconds = median(profile, RT_TALLY_MARK, mark_of(step));
-        if (routine->phase >= PHASE_NORM)
-            profile->once_a_step += seconds;
-        else
-            share_out(profile->program->model, step, seconds,
-                      routine->phase <= PHASE_FORWARD ? profile->forward : profile->backward);
-    }
+    double seconds = sample.seconds / fmax(sample.runs, 1);
+    if (mark.routine->phase >= PHASE_NORM)
+        profile->once_a_step += seconds;
+    else
+        share_out(profile->program->model, mark.step, seconds,
+                  mark.routine->phase <= PHASE_FORWARD ? profile->forward : profile->backward);
 }
 
-static void add_routines(Profile *profile)
+static void read_tally(Profile *profile, FILE *tally)
 {
     const Program *program = profile->program;
-    for (int piece = 0; piece < program->n_pieces; piece++)
-        for (Phase phase = PHASE_PREPARE + 1; phase < N_PHASES; phase++)
-            add_routine(profile, &profile->task->pieces[piece].routines[phase]);
+    Marks *marks = NEW(permanent, Marks, program->n_stages);
+    Sample **samples = NEW(permanent, Sample *, program->n_stages);
+    for (int stage = 0; stage < program->n_stages; stage++) {
+        marks[stage] = list_marks(program, profile->task, stage);
+        samples[stage] = NEW(permanent, Sample, marks[stage].count);
+    }
+    for (RtTallyLine line; rt_tally_read(tally, &line);) {
+        REQUIRE(line.stage >= 0 && line.stage < program->n_stages && line.id >= 0);
+        if (line.kind == RT_TALLY_MARK) {
+            REQUIRE(line.id < marks[line.stage].count);
+            samples[line.stage][line.id].runs += line.runs;
+            samples[line.stage][line.id].seconds += line.seconds;
+        } else if (line.kind == RT_TALLY_REDUCE || line.kind == RT_TALLY_GATHER) {
+            REQUIRE(line.id < program->n_groups);
+            double *least =
+                (line.kind == RT_TALLY_REDUCE ? profile->reducing : profile->gathering) + line.id;
+            *least = fmin(*least > 0 ? *least : INFINITY, line.seconds / line.runs);
+        }
+    }
+    for (int stage = 0; stage < program->n_stages; stage++)
+        for (int i = 0; i < marks[stage].count; i++)
+            add_mark(profile, marks[stage].items[i], samples[stage][i]);
+}
+
+static double count_updated(const Program *program)
+{
+    double updated = 0;
     for (int i = 0; i < program->n_groups; i++)
         if (program->groups[i]->kind == GROUP_TRAINED)
-            profile->updated +=
-                (double)group_shard(program->groups[i]) * program->groups[i]->n_stages;
+            updated += (double)group_shard(program->groups[i]) * program->groups[i]->n_stages;
+    return updated;
 }
 
 /* Nodes that cost nothing are listed too. Those that share a name get their mean. */
@@ -149,14 +119,14 @@ static json_t *link_json(const Profile *profile)
         const Group *group = program->groups[i];
         if (group->kind != GROUP_TRAINED || group->members == 1)
             continue;
-        seconds += median(profile, RT_TALLY_REDUCE, i) + median(profile, RT_TALLY_GATHER, i);
+        seconds += profile->reducing[i] + profile->gathering[i];
         hops += 2 * (group->members - 1);
         bytes += 2.0 * (group->members - 1) * (double)group_shard(group) * sizeof(float);
     }
     if (seconds <= 0)
         return NULL;
     const Group *loss = profile->task->totals[RT_TOTAL_LOSS]->group;
-    double latency = median(profile, RT_TALLY_REDUCE, loss->index) / MAX(2 * loss->members - 2, 1);
+    double latency = profile->reducing[loss->index] / MAX(2 * loss->members - 2, 1);
     latency = fmin(latency, seconds / hops / 2); /* or a tiny model leaves no time for its bytes */
     return json_pack("{s:f, s:f}", "bandwidth", bytes / (seconds - hops * latency), "latency",
                      latency);
@@ -180,11 +150,14 @@ static double sum_of(int count, const double *values)
 void emit_profile(const Program *program, FILE *tally, const char *path)
 {
     const Model *model = program->model;
-    Profile profile = {program, &program->tasks[RT_TRAIN],
+    Profile profile = {program,
+                       &program->tasks[RT_TRAIN],
                        .forward = NEW(permanent, double, model->n_nodes + 1),
-                       .backward = NEW(permanent, double, model->n_nodes + 1)};
+                       .backward = NEW(permanent, double, model->n_nodes + 1),
+                       .reducing = NEW(permanent, double, program->n_groups),
+                       .gathering = NEW(permanent, double, program->n_groups),
+                       .updated = count_updated(program)};
     read_tally(&profile, tally);
-    add_routines(&profile);
     json_t *update = profile.updated > 0 ? json_real(profile.once_a_step / profile.updated) : NULL;
     json_t *root = json_pack("{s:s, s:o*, s:{s:I, s:o*, s:o}}", "doc", SIGNATURE ".", "within_host",
                              link_json(&profile), "profile", "microbatch",

@@ -6,12 +6,6 @@
 
 #include "ir/program.h"
 
-/* What a step's time mark is called. It is unique within the task. */
-static inline int mark_of(const Step *step)
-{
-    return step->call ? step->call->id : step->kernel->nodes[0]->id;
-}
-
 /* One batch, as safetensors. */
 void emit_made_up_data(const Model *model, const char *path);
 /* Ends the compiler if the file is someone else's. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "codegen/emit.h"
-#include "codegen/profile.h"
+#include "codegen/marks.h"
 
 enum { VALUES_PER_LINE = 6, MOST_NAMED = 4 };
 
@@ -278,8 +278,8 @@ void print_routine(StageSource *source, const Task *task, const Routine *routine
             print_call(&printer, step->call);
         else
             print_kernel_call(&printer, step);
-        if (source->program->model->settings.marks_time && task->kind == RT_TRAIN)
-            line(&printer.body, "rt_mark(frame, %d);", mark_of(step));
+        if (is_marked(task, routine))
+            line(&printer.body, "rt_mark(frame, %d);", source->n_marks++);
     }
     const char *head = text_close(&printer.head), *body = text_close(&printer.body);
     fprintf(text->out, "static void %s(const RtFrame *frame)\n{\n%s%s%s}\n\n",

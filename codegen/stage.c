@@ -105,6 +105,7 @@ static void print_task(StageSource *source, const Program *program, const Task *
     const char *name = task_names[task->kind];
     int n_pieces = pieces_per_stage(program->schedule);
     line(text, "/* ---- To %s ---- */\n", name);
+    source->n_marks = 0;
     Text routines, pieces;
     text_open(&routines);
     text_open(&pieces);

@@ -34,7 +34,6 @@ static int count_replicas(const Settings *settings)
 /* The file's layout is for training. Only flags change this one. */
 static void choose_layout(Settings *settings, const Settings *flags)
 {
-    settings->marks_time = true;
     settings->memory = flags->memory;
     if (flags->recompute == N_RECOMPUTE_MODES)
         settings->recompute = RECOMPUTE_AUTO;

@@ -5,6 +5,7 @@
 #include "rtlib/device.h"
 #include "rtlib/executor.h"
 #include "rtlib/tasks.h"
+#include "rtlib/timing.h"
 #include "rtlib/writer.h"
 
 static RtEntry entry_for(const RtOutput *output, const RtData *data)
@@ -32,7 +33,9 @@ void rt_predict(RtProcess *process, const RtData *data)
     process->predictions =
         rt_writer_open(process, process->options->predict, plan->n_outputs, entries);
     free(entries);
+    rt_timing_start(process, data->steps);
     bool complete = rt_execute(process, data, data->steps, NULL, NULL) == data->steps;
+    rt_timing_finish();
     rt_writer_close(process->predictions, complete, "the predictions");
     process->predictions = NULL;
     if (process->place.rank == 0 && !complete)

@@ -18,7 +18,8 @@ typedef struct {
     RtProcess *process; /* NULL while nothing is measured */
     RtTrace *trace;
     RtTally *tally;
-    double latest; /* the end of the last slice */
+    double latest;  /* the end of the last slice */
+    double tallied; /* that, or the last mark since */
     Seconds seconds;
 } Timing;
 
@@ -26,16 +27,33 @@ static Timing timing;
 
 void rt_timing_start(RtProcess *process, int64_t steps)
 {
-    timing =
-        (Timing){process, .trace = rt_trace_open(process), .tally = rt_tally_open(process, steps)};
+    timing = (Timing){process, .trace = rt_trace_open(process), .tally = rt_tally_open(process)};
     rt_barrier(process->transport);
-    timing.latest = rt_seconds();
+    timing.latest = timing.tallied = rt_seconds();
 }
 
 /* Any other reduction is so small that it is all waiting. */
 static bool reduces_gradients(const RtAction *action)
 {
     return action->verb == RT_REDUCE && timing.process->plan->groups[action->target].sharded;
+}
+
+static void tally_up_to(double time, RtTallyKind kind, int id, int64_t step)
+{
+    rt_tally_add(timing.tally, kind, id, step, time - timing.tallied);
+    timing.tallied = time;
+}
+
+static void tally_slice(const RtSlice *slice)
+{
+    RtVerb verb = slice->action->verb;
+    if (slice->kind != RT_SLICE_ACTION)
+        tally_up_to(slice->end, RT_TALLY_IDLE, 0, slice->step);
+    else if (verb == RT_REDUCE || verb == RT_GATHER)
+        tally_up_to(slice->end, verb == RT_REDUCE ? RT_TALLY_REDUCE : RT_TALLY_GATHER,
+                    slice->action->target, slice->step);
+    else
+        tally_up_to(slice->end, RT_TALLY_OTHER, 0, slice->step);
 }
 
 static void end_slice(const RtDownload *note, const void *values, double time)
@@ -46,9 +64,8 @@ static void end_slice(const RtDownload *note, const void *values, double time)
     timing.seconds.all += slice.end - slice.start;
     if (slice.kind != RT_SLICE_ACTION || (verb == RT_REDUCE && !reduces_gradients(slice.action)))
         timing.seconds.idle += slice.end - slice.start;
-    if (timing.tally && slice.kind == RT_SLICE_ACTION && (verb == RT_REDUCE || verb == RT_GATHER))
-        rt_tally_add(timing.tally, verb == RT_REDUCE ? RT_TALLY_REDUCE : RT_TALLY_GATHER,
-                     slice.action->target, slice.step, slice.end - slice.start);
+    if (timing.tally)
+        tally_slice(&slice);
     if (timing.trace)
         rt_trace_add(timing.trace, slice);
 }
@@ -63,8 +80,7 @@ void rt_timing_note(RtSliceKind kind, const RtAction *action, int64_t step)
 
 static void end_mark(const RtDownload *mark, const void *values, double time)
 {
-    rt_tally_add(timing.tally, RT_TALLY_MARK, mark->index, mark->step, time - timing.latest);
-    timing.latest = time;
+    tally_up_to(time, RT_TALLY_MARK, mark->index, mark->step);
 }
 
 static void take_mark(const RtFrame *frame, const RtInterlude *call)
@@ -82,7 +98,8 @@ void rt_mark(const RtFrame *frame, int mark)
 
 void rt_timing_meet(const RtTeam *team, const RtAction *action, int64_t step)
 {
-    if (!timing.process || rt_device_lags() || !(timing.trace || reduces_gradients(action)))
+    if (!timing.process || rt_device_lags() ||
+        !(timing.trace || timing.tally || reduces_gradients(action)))
         return;
     rt_meet(timing.process->transport, team);
     rt_timing_note(RT_SLICE_TEAM, action, step);

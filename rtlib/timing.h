@@ -1,4 +1,4 @@
-/* Times the training: its idle share always, and a trace or a tally on request. A process's time
+/* Times a run: its idle share always, and a trace or a tally on request. A process's time
  * is a row of slices, each of which starts where the one before it ended. Outside rt_timing_start
  * and rt_timing_finish, nothing is measured. */
 #ifndef RTLIB_TIMING_H

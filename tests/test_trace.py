@@ -174,5 +174,63 @@ def test_profile_refusals(model, tmp_path):
     assert_mentions(pipecc("profile", source, "-o", source, status=1), "will not replace")
 
 
-def test_stages_are_marked_only_for_a_profile(stages):
-    assert "rt_mark" not in (stages.folder / "stage0.c").read_text()
+def read_profile(output):
+    """The rows of the table of nodes, those of the table of operators, and the totals."""
+    *_, nodes, operators, totals, _ = output.split("\n\n")
+
+    def rows(table):
+        head, *lines = table.splitlines()
+        edge = head.index("phase")
+        names = ["ms", "share", "runs", "gflops", "of flops", "gb", "of gb"]
+        ends = [0, 10, 17, 24, 33, 39, 48, 54]
+        return [
+            {n: line[a:b].strip(" %") for n, (a, b) in zip(names, pairwise(ends), strict=True)}
+            | dict(zip(head[edge:].split(), re.split(r"  +", line[edge:]), strict=True))
+            for line in lines
+            if not line.endswith(" more")
+        ]
+
+    parts = {name: float(ms) for ms, name in re.findall(r"([\d.]+) +[\d.]+%  (\w+)", totals)}
+    return rows(nodes), rows(operators), parts
+
+
+def test_run_profile_names_nodes_and_adds_up(stages, model, traced):
+    run = stages.train(model.data, model.weights, "--steps", STEPS, "--profile")
+    assert same_bits(run.weights, traced[0].weights)
+    assert re.search(r"ceilings of a process: [\d.]+ GFLOP/s .*, [\d.]+ GB/s", run.output)
+    nodes, operators, totals = read_profile(run.output)
+    times = [float(row["ms"]) for row in nodes]
+    assert times == sorted(times, reverse=True)
+    products = {(r["node"], r["phase"], r["stage"]): r for r in nodes if r["gflops"]}
+    assert set(products) == {
+        (node, phase, stage)
+        for node, stage in [("hidden", "0"), ("logits", "1")]
+        for phase in ("forward", "backward")
+    }
+    first = products["hidden", "forward", "0"]
+    assert first["shapes"].startswith("[2,5] [5,7]") and first["of flops"] and first["of gb"]
+    # Four microbatches over two replicas, and each forward is replayed.
+    assert first["runs"] == "8" and products["hidden", "backward", "0"]["runs"] == "4"
+    assert list(totals) == ["nodes", "update", "exchange", "idle", "other", "in"]
+    assert min(totals.values()) > 0
+    assert 2 * totals["in"] == pytest.approx(sum(totals.values()), abs=0.005)
+    listed = sum(float(row["ms"]) for row in operators)
+    assert listed == pytest.approx(totals["nodes"] + totals["update"], abs=0.001 * len(operators))
+
+
+def test_run_profile_of_prediction(stages, model):
+    files, words = stages.new_run(model.data, model.weights)
+    nodes, _, totals = read_profile(pipecc(*words, "--predict", files / "out", "--profile"))
+    assert {row["phase"] for row in nodes} == {"forward"} and totals["update"] == 0
+    assert {row["node"] for row in nodes if row["gflops"]} == {"hidden", "logits"}
+
+
+def test_run_profile_refuses_the_marks_of_other_stages(stages, model):
+    marks = stages.folder / "marks.tsv"
+    own = marks.read_text()
+    _, words = stages.new_run(model.data, model.weights)
+    for text in ("0" * 16 + own[16:], own + "0\t7\t0\t1\t1\ta\tb\tc\td\n", own + "0\t0\n"):
+        marks.write_text(text)
+        output = pipecc(*words, "--profile", status=1)
+        marks.write_text(own)
+        assert_mentions(output, "marks.tsv", "compile the model again")
