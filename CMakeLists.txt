@@ -59,7 +59,7 @@ target_link_libraries(pipecc PRIVATE frontend passes codegen launcher)
 
 # The runtime of CUDA stages is built on demand: see cmake/cuda.
 if(PIPECC_CPU)
-    add_globbed_library(runtime rtlib/*.c rtlib/transport/*.c rtlib/cpu/*.c)
+    add_globbed_library(runtime rtlib/*.c rtlib/transport/*.c rtlib/cpu/*.c rtlib/bf16/*.c)
     target_compile_options(runtime PRIVATE -O3 ${PIPECC_MATH_FLAGS})
     target_link_libraries(runtime PUBLIC Jansson::Jansson ZLIB::ZLIB DNNL::dnnl m dl)
     # By flag and not by path: oneDNN may bring a libgomp, which then rightly hides the system's.
