@@ -71,6 +71,12 @@ typedef enum {
     TENSOR_SHARD, /* one process's share of a whole group */
 } TensorRole;
 
+/* How the optimizer treats some parameters differently from the rest. */
+typedef struct {
+    bool scales_rate, sets_decay;
+    double rate_scale, decay; /* 0 where the switch is off */
+} Tuning;
+
 /* State that outlasts a microbatch. */
 typedef struct Tensor {
     const char *name;
@@ -78,6 +84,7 @@ typedef struct Tensor {
     TensorRole role;
     Init init;
     bool init_stated, frozen;
+    Tuning tuning;
     int n_aliases;
     const char **aliases; /* its other names in files of weights */
 
@@ -105,6 +112,13 @@ typedef struct {
     double lr, weight_decay, momentum, dampening, betas[2], eps;
     bool nesterov, amsgrad, maximize;
 } Optimizer;
+
+typedef struct {
+    const char *place;
+    int n_patterns;
+    const char **patterns;
+    Tuning tuning;
+} ParameterGroup;
 
 typedef enum {
     RECOMPUTE_NEVER,
@@ -147,6 +161,8 @@ typedef struct {
     bool fixed_microbatch;     /* the graph is right for no other size */
     double clip_norm;          /* 0 for none */
     Optimizer optimizer;
+    int n_parameter_groups;
+    ParameterGroup *parameter_groups;
     int n_stages; /* 0 if not given */
     int n_cuts;
     const char **cuts;
