@@ -164,7 +164,9 @@ void print_block(KernelPrinter *printer, const Block *block, int sweep)
         if (is_literal(node))
             continue;
         const char *name = variable_of(printer, node);
-        line(text, "%s %s = %s;", working_type(node), name, element_of(printer, node, false));
+        const char *element = element_of(printer, node, false);
+        line(text, "%s %s = %s;", working_type(node), name,
+             node->type.element == BF16 ? format("rt_from_bf16(%s)", element) : element);
     }
     for (int i = 0; i < block->n_nodes; i++) {
         const Node *node = block->nodes[i];
@@ -184,6 +186,8 @@ void print_block(KernelPrinter *printer, const Block *block, int sweep)
         if (!is_written(node) || node->sweep != sweep)
             continue;
         const char *value = value_of(printer, node->op->kind == OP_STORE ? node->inputs[0] : node);
+        if (node->type.element == BF16)
+            value = format("rt_to_bf16(%s)", value);
         if (printer->store_guard)
             line(text, "if (%s)", printer->store_guard);
         line(text, "%s%s %s %s;", printer->store_guard ? "    " : "",
