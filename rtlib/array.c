@@ -15,6 +15,8 @@ struct RtFormat {
     int size;
     unsigned unchecked; /* the elements to which every value may be converted */
     void (*read)(const char *bytes, int64_t count, RtElement element, void *values);
+    /* True only if all are sure to convert exactly. Quick, and misses only the very large. */
+    bool (*small)(const char *bytes, int64_t count, RtElement element);
     long double (*value)(const char *bytes); /* wide enough for any 64-bit integer */
 };
 
@@ -25,13 +27,26 @@ static float from_bits(uint32_t bits)
     return value;
 }
 
+/* Has no branches, so that it vectorises, and no subnormal floats, which stages flush to zero. */
 static float from_half(uint16_t half)
 {
-    uint32_t exponent = half >> 10 & 0x1f, fraction = half & 0x3ff;
-    uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 127 - 15;
-    float size = exponent ? from_bits(wide_exponent << 23 | fraction << 13) : fraction * 0x1p-24f;
-    return half >> 15 ? -size : size;
+    uint32_t size = half & 0x7fff, rebias = (127 - 15) << 23, tiny_bits;
+    uint32_t bits = (size << 13) + (size >= 0x7c00 ? 2 * rebias : rebias);
+    float tiny = (float)(int32_t)size * 0x1p-24f;
+    memcpy(&tiny_bits, &tiny, sizeof tiny_bits);
+    uint32_t is_tiny = -(uint32_t)(size < 0x400);
+    return from_bits((tiny_bits & is_tiny) | (bits & ~is_tiny) | (uint32_t)(half & 0x8000) << 16);
 }
+
+/* Every whole number in this range, both ends included, is exact in the element. */
+static const struct {
+    int32_t least, most;
+} small_range[] = {
+    [RT_F32] = {-(1 << 24), 1 << 24},
+    [RT_I32] = {-(1 << 30), 1 << 30},
+    [RT_I64] = {-(1 << 30), 1 << 30},
+    [RT_BOOL] = {0, 1},
+};
 
 #define CONVERT(id, Target)                                                                        \
     for (int64_t i = 0; i < count; i++)                                                            \
@@ -50,7 +65,20 @@ static float from_half(uint16_t half)
     {                                                                                              \
         return load_##id(bytes, 0);                                                                \
     }                                                                                              \
-    static void read_##id(const char *bytes, int64_t count, RtElement element, void *values)       \
+    static bool small_##id(const char *bytes, int64_t count, RtElement element)                    \
+    {                                                                                              \
+        Value least = (Value)-1 < 1 ? small_range[element].least : 0;                              \
+        Value most = small_range[element].most;                                                    \
+        int misfits = 0;                                                                           \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            Value value = load_##id(bytes, i);                                                     \
+            Value within = value >= least ? (value <= most ? value : most) : least;                \
+            misfits |= (Value)(int32_t)within != value;                                            \
+        }                                                                                          \
+        return !misfits;                                                                           \
+    }                                                                                              \
+    static void read_##id(const char *restrict bytes, int64_t count, RtElement element,            \
+                          void *restrict values)                                                   \
     {                                                                                              \
         switch (element) {                                                                         \
         case RT_F32:                                                                               \
@@ -79,19 +107,21 @@ DEFINE_FORMAT(u64, uint64_t, uint64_t, stored)
 DEFINE_FORMAT(truth, uint8_t, int, stored != 0)
 
 static const RtFormat formats[] = {
-    [RT_F32] = {"F32", 4, EXACT_IN(RT_F32), read_f32, value_f32},
-    [RT_I32] = {"I32", 4, EXACT_IN(RT_I32) | EXACT_IN(RT_I64), read_i32, value_i32},
-    [RT_I64] = {"I64", 8, EXACT_IN(RT_I64), read_i64, value_i64},
-    [RT_BOOL] = {"BOOL", 1, EXACT_IN_NUMBERS | EXACT_IN(RT_BOOL), read_truth, value_truth},
-    {"F64", 8, EXACT_IN(RT_F32), read_f64, value_f64}, /* rounding a real number is ordinary */
-    {"F16", 2, EXACT_IN(RT_F32), read_f16, value_f16},
-    {"BF16", 2, EXACT_IN(RT_F32), read_bf16, value_bf16},
-    {"I8", 1, EXACT_IN_NUMBERS, read_i8, value_i8},
-    {"I16", 2, EXACT_IN_NUMBERS, read_i16, value_i16},
-    {"U8", 1, EXACT_IN_NUMBERS, read_u8, value_u8},
-    {"U16", 2, EXACT_IN_NUMBERS, read_u16, value_u16},
-    {"U32", 4, EXACT_IN(RT_I64), read_u32, value_u32},
-    {"U64", 8, 0, read_u64, value_u64},
+    [RT_F32] = {"F32", 4, EXACT_IN(RT_F32), read_f32, small_f32, value_f32},
+    [RT_I32] = {"I32", 4, EXACT_IN(RT_I32) | EXACT_IN(RT_I64), read_i32, small_i32, value_i32},
+    [RT_I64] = {"I64", 8, EXACT_IN(RT_I64), read_i64, small_i64, value_i64},
+    [RT_BOOL] = {"BOOL", 1, EXACT_IN_NUMBERS | EXACT_IN(RT_BOOL), read_truth, small_truth,
+                 value_truth},
+    {"F64", 8, EXACT_IN(RT_F32), read_f64, small_f64,
+     value_f64}, /* rounding a real number is ordinary */
+    {"F16", 2, EXACT_IN(RT_F32), read_f16, small_f16, value_f16},
+    {"BF16", 2, EXACT_IN(RT_F32), read_bf16, small_bf16, value_bf16},
+    {"I8", 1, EXACT_IN_NUMBERS, read_i8, small_i8, value_i8},
+    {"I16", 2, EXACT_IN_NUMBERS, read_i16, small_i16, value_i16},
+    {"U8", 1, EXACT_IN_NUMBERS, read_u8, small_u8, value_u8},
+    {"U16", 2, EXACT_IN_NUMBERS, read_u16, small_u16, value_u16},
+    {"U32", 4, EXACT_IN(RT_I64), read_u32, small_u32, value_u32},
+    {"U64", 8, 0, read_u64, small_u64, value_u64},
 };
 
 const RtFormat *rt_format_named(const char *name)
@@ -115,6 +145,18 @@ const char *rt_format_name(const RtFormat *format)
 int rt_format_size(const RtFormat *format)
 {
     return format->size;
+}
+
+void rt_format_reverse(const RtFormat *format, char *bytes, int64_t size)
+{
+    int width = format->size;
+    for (char *value = bytes; width > 1 && value < bytes + size; value += width) {
+        for (int low = 0, high = width - 1; low < high; low++, high--) {
+            char byte = value[low];
+            value[low] = value[high];
+            value[high] = byte;
+        }
+    }
 }
 
 int64_t rt_extent(int rank, const int64_t *dims, int64_t unit)
@@ -172,13 +214,30 @@ static bool holds_exactly(RtElement element, long double value)
     }
 }
 
+void rt_array_check_size(const RtArray *array, int64_t size)
+{
+    int64_t needed = rt_extent(array->rank, array->dims, array->format->size);
+    if (needed < 0)
+        rt_fail("%s: tensor '%s' is %s, which is too large to be real", array->file, array->name,
+                rt_array_text(array).text);
+    if (size != needed)
+        rt_fail("%s: tensor '%s' is %s, which takes %" PRId64 " bytes, but the file has %s",
+                array->file, array->name, rt_array_text(array).text, needed,
+                size < needed ? "fewer; it is cut short" : "more");
+}
+
 void rt_array_check_values(const RtArray *array, RtElement element)
 {
+    rt_array_check_range(array, 0, rt_extent(array->rank, array->dims, 1), element);
+}
+
+void rt_array_check_range(const RtArray *array, int64_t first, int64_t count, RtElement element)
+{
     const RtFormat *format = array->format;
-    if (format->unchecked & EXACT_IN(element))
+    if (format->unchecked & EXACT_IN(element) ||
+        format->small(array->bytes + first * format->size, count, element))
         return;
-    int64_t count = rt_extent(array->rank, array->dims, 1);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = first; i < first + count; i++) {
         long double value = format->value(array->bytes + i * format->size);
         if (!holds_exactly(element, value))
             rt_fail("%s: tensor '%s' is %s and the model needs %s, which cannot hold its "

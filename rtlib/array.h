@@ -22,6 +22,9 @@ const RtFormat *rt_format_of(RtElement element);
 const char *rt_format_name(const RtFormat *format);
 int rt_format_size(const RtFormat *format);
 
+/* Turns big-endian values into little-endian ones. */
+void rt_format_reverse(const RtFormat *format, char *bytes, int64_t size);
+
 /* The product of the dims and `unit`, or -1 if it overflows. */
 int64_t rt_extent(int rank, const int64_t *dims, int64_t unit);
 
@@ -34,8 +37,11 @@ static inline int64_t rt_type_bytes(const RtType *type)
 RtText rt_type_text(const RtType *type, const char *first_axis);
 RtText rt_array_text(const RtArray *array);
 
+/* Ends the run unless its shape takes exactly the `size` bytes that its file has for it. */
+void rt_array_check_size(const RtArray *array, int64_t size);
 /* Ends the run if converting would change an integer, or make one of another number. */
 void rt_array_check_values(const RtArray *array, RtElement element);
+void rt_array_check_range(const RtArray *array, int64_t first, int64_t count, RtElement element);
 /* Converts elements `first` onwards by value. They must have passed the check. */
 void rt_array_read(const RtArray *array, int64_t first, int64_t count, RtElement element,
                    void *values);

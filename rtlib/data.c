@@ -7,181 +7,179 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
-#include "rtlib/idx.h"
+#include "rtlib/data/origin.h"
 #include "rtlib/shuffle.h"
+
+#define STANDARD_INPUT "-"
+#define PREFETCH_ROWS 1024 /* enough requests at once to keep a disk busy */
+#define CACHE_LINE 64
+#define WARMED_BYTES 256 /* of the next row, after which the processor follows by itself */
+
+/* Asking for rows ahead costs a system call each, so it is done only while the disk is in use. */
+struct RtPrefetch {
+    int64_t steps_ahead, last_look;
+    long disk_use; /* at the step of the last look */
+    bool has_looked, wanted;
+};
 
 const char *rt_data_source(const RtPlan *plan, const char *source, int *input)
 {
-    for (*input = 0; *input < plan->n_inputs; ++*input) {
-        const char *name = plan->inputs[*input].name;
-        size_t length = strlen(name);
-        if (strncmp(source, name, length) == 0 && source[length] == '=')
-            return source + length + 1;
-    }
-    *input = RT_NONE;
-    return source;
-}
-
-static RtText input_text(const RtInput *input)
-{
-    return rt_type_text(&input->type, input->batched ? "rows" : NULL);
-}
-
-static void bind_input(RtData *data, int input, const RtArray *array)
-{
-    if (data->arrays[input].file)
-        rt_fail("input '%s' is in both %s and %s; give it once", array->name,
-                data->arrays[input].file, array->file);
-    data->arrays[input] = *array;
-}
-
-static void check_not_misnamed(const RtPlan *plan, const char *source)
-{
     const char *equals = strchr(source, '=');
-    if (!equals || access(source, F_OK) == 0)
-        return;
-    RtText names = {""};
-    for (int i = 0; i < plan->n_inputs; i++)
-        rt_text_append(&names, "%s'%s'", i ? ", " : "", plan->inputs[i].name);
-    rt_fail("%s: there is no such file, and the model has no input '%.*s'\n"
-            "  note: its inputs are %s",
-            source, (int)(equals - source), source, names.text);
+    return equals ? equals + 1 : source;
 }
 
-static void open_source(RtData *data, const char *source)
+bool rt_data_uses(const RtPlan *plan, const char *origin, const char *path)
 {
-    const RtPlan *plan = data->plan;
-    const RtTaskPlan *task = &plan->tasks[data->task];
-    int named;
-    const char *path = rt_data_source(plan, source, &named);
-    RtSafetensors *file = NULL;
-    if (named == RT_NONE) {
-        check_not_misnamed(plan, source);
-        file = &data->files[data->n_files++];
-        *file = rt_safetensors_open(path);
-    }
-    for (int i = 0; i < task->n_inputs; i++) {
-        int input = task->inputs[i];
-        RtArray array;
-        if (input == named) {
-            array = rt_idx_read(path, plan->inputs[input].name);
-            data->owned[input] = (char *)array.bytes;
-            bind_input(data, input, &array);
-        } else if (file && rt_safetensors_find(file, plan->inputs[input].name, &array)) {
-            bind_input(data, input, &array);
-        }
-    }
-}
-
-static _Noreturn void fail_missing(const RtData *data, const RtWords *sources, const RtInput *input)
-{
-    RtText files = {""}, found = {""};
-    for (int i = 0; i < sources->count; i++)
-        rt_text_append(&files, "%s%s", i ? ", " : "", sources->items[i]);
-    for (int i = 0; i < data->n_files; i++) {
-        const char *name;
-        json_t *entry;
-        json_object_foreach (data->files[i].tensors, name, entry) {
-            rt_text_append(&found, "%s'%s'", *found.text ? ", " : "\n  note: found ", name);
-        }
-    }
-    rt_fail("%s: there is no tensor '%s', which the model needs as %s%s", files.text, input->name,
-            input_text(input).text, found.text);
-}
-
-/* Axes of size 1 do not change where any element lies. */
-static bool shape_fits(const RtArray *array, const RtInput *input)
-{
-    const RtType *type = &input->type;
-    if (array->rank < input->batched)
+    struct stat target, status;
+    if (strcmp(origin, STANDARD_INPUT) == 0 || stat(path, &target) != 0)
         return false;
-    for (int found = input->batched, needed = input->batched;; found++, needed++) {
-        while (found < array->rank && array->dims[found] == 1)
-            found++;
-        while (needed < type->rank && type->dims[needed] == 1)
-            needed++;
-        if (found == array->rank || needed == type->rank)
-            return found == array->rank && needed == type->rank;
-        if (array->dims[found] != type->dims[needed])
-            return false;
-    }
+    RtOrigin parsed = rt_origin_parse(plan, origin);
+    bool found = false;
+    for (int i = 0; i < parsed.n_paths && !found; i++)
+        found = stat(parsed.paths[i], &status) == 0 && S_ISREG(status.st_mode) &&
+                status.st_dev == target.st_dev && status.st_ino == target.st_ino;
+    rt_origin_free(&parsed);
+    return found;
 }
 
-/* Returns an input that has rows, or NULL if none does. */
-static const RtArray *check_inputs(const RtData *data, const RtWords *sources)
+static _Noreturn void fail_missing(const RtData *data, const RtWords *origins, const RtInput *input)
+{
+    RtText where = {""};
+    for (int i = 0; i < origins->count; i++)
+        rt_text_append(&where, "%s%s", i ? ", " : "", origins->items[i]);
+    json_t *names = json_object();
+    for (int i = 0; i < data->files->n_shelves; i++)
+        json_object_update(names, data->files->shelves[i].names);
+    rt_input_fail_missing(input, where.text, input->name, names);
+}
+
+/* One shard's file, or else the folder or the pattern. */
+static const char *place_of(const RtColumn *column)
+{
+    return column->n_shards == 1 ? column->shards[0].taken.array.file : column->origin;
+}
+
+static const char *name_of(const RtColumn *column)
+{
+    return column->shards[0].taken.array.name;
+}
+
+/* Returns an input that has rows in files, or NULL if none does. */
+static const RtColumn *check_inputs(const RtData *data, const RtWords *origins)
 {
     const RtTaskPlan *task = &data->plan->tasks[data->task];
-    const RtArray *first = NULL;
+    const RtColumn *first = NULL;
     for (int i = 0; i < task->n_inputs; i++) {
         const RtInput *input = &data->plan->inputs[task->inputs[i]];
-        const RtArray *array = &data->arrays[task->inputs[i]];
-        if (!array->file)
-            fail_missing(data, sources, input);
-        if (!shape_fits(array, input))
-            rt_fail("%s: tensor '%s' is %s, but the model needs %s", array->file, array->name,
-                    rt_array_text(array).text, input_text(input).text);
-        rt_array_check_values(array, input->type.element);
-        if (!input->batched)
+        const RtColumn *column = &data->files->columns[task->inputs[i]];
+        bool streamed = data->stream && input->batched;
+        if (streamed && column->origin)
+            rt_fail("%s: input '%s' has rows, so it must come on standard input with the others",
+                    place_of(column), input->name);
+        if (data->stream && !streamed && !column->origin)
+            rt_fail("input '%s' has no batch axis, so it cannot come on standard input\n"
+                    "  note: give it in a file, with another --data",
+                    input->name);
+        if (!streamed && !column->origin)
+            fail_missing(data, origins, input);
+        if (streamed || !input->batched)
             continue;
-        first = first ? first : array;
-        if (array->dims[0] != first->dims[0])
+        first = first ? first : column;
+        if (column->rows != first->rows)
             rt_fail("%s: tensor '%s' has %" PRId64 " rows, but '%s' in %s has %" PRId64,
-                    array->file, array->name, array->dims[0], first->name, first->file,
-                    first->dims[0]);
+                    place_of(column), name_of(column), column->rows, name_of(first),
+                    place_of(first), first->rows);
     }
     return first;
 }
 
-static void count_steps(RtData *data, const RtArray *with_rows)
+static void open_stream(RtData *data, const RtOptions *options)
+{
+    const RtTaskPlan *task = &data->plan->tasks[data->task];
+    bool has_rows = false;
+    for (int i = 0; i < task->n_inputs; i++)
+        has_rows |= data->plan->inputs[task->inputs[i]].batched;
+    if (data->task != RT_TRAIN)
+        rt_fail("standard input can only feed training; give %s a file",
+                data->task == RT_PREDICT ? "--predict's --data" : "--eval-data");
+    if (!has_rows)
+        rt_fail("the model has no input with a batch axis, so standard input has nothing to feed");
+    if (options->epochs != RT_UNSET)
+        rt_fail("standard input is read once, so it has no epochs\n"
+                "  note: give --steps, or neither to train until it ends");
+    data->stream = rt_stream_open();
+}
+
+static void count_steps(RtData *data, const RtColumn *with_rows)
 {
     int64_t microbatch = data->plan->microbatch;
     int64_t per_step = data->plan->tasks[data->task].microbatches;
     bool training = data->task == RT_TRAIN;
     data->batch = per_step * microbatch;
-    data->rows = with_rows ? with_rows->dims[0] : training ? data->batch : microbatch;
+    data->total_weight = per_step;
+    if (data->stream) {
+        data->steps = RT_MAX_STEPS;
+        return;
+    }
+    data->rows = with_rows ? with_rows->rows : training ? data->batch : microbatch;
     if (with_rows && data->rows == 0)
-        rt_fail("%s: tensor '%s' has no rows", with_rows->file, with_rows->name);
+        rt_fail("%s: tensor '%s' has no rows", place_of(with_rows), name_of(with_rows));
     if (with_rows && training && data->rows < data->batch)
         rt_fail("%s: tensor '%s' has %" PRId64 " rows, fewer than one batch of %" PRId64 "\n"
                 "  note: compile with a smaller --batch",
-                with_rows->file, with_rows->name, data->rows, data->batch);
+                place_of(with_rows), name_of(with_rows), data->rows, data->batch);
 
     bool cancels = data->task == RT_EVALUATE && data->rows % microbatch != 0;
     data->microbatches = training ? data->rows / data->batch * per_step
                                   : rt_divide_up(data->rows, microbatch) + cancels;
     data->steps = rt_divide_up(data->microbatches, per_step);
-    data->total_weight = training ? per_step : (double)data->rows / microbatch;
+    if (!training)
+        data->total_weight = (double)data->rows / microbatch;
 }
 
 RtData rt_data_open(const RtPlan *plan, RtTask task, const RtOptions *options)
 {
-    const RtWords *sources = task == RT_EVALUATE ? &options->eval_data : &options->data;
+    const RtWords *origins = task == RT_EVALUATE ? &options->eval_data : &options->data;
     RtData data = {
         .plan = plan,
         .task = task,
         .shuffled = task == RT_TRAIN && !options->no_shuffle,
         .seed = options->seed,
-        .arrays = rt_allocate(plan->n_inputs, sizeof *data.arrays),
-        .owned = rt_allocate(plan->n_inputs, sizeof *data.owned),
-        .files = rt_allocate(sources->count, sizeof *data.files),
+        .files = rt_columns_open(plan, task),
+        .prefetch = rt_allocate(1, sizeof *data.prefetch),
     };
-    for (int i = 0; i < sources->count; i++)
-        open_source(&data, sources->items[i]);
-    count_steps(&data, check_inputs(&data, sources));
+    for (int i = 0; i < origins->count; i++) {
+        if (strcmp(origins->items[i], STANDARD_INPUT) == 0)
+            open_stream(&data, options);
+        else
+            rt_columns_add(data.files, origins->items[i]);
+    }
+    count_steps(&data, check_inputs(&data, origins));
+    data.prefetch->steps_ahead = 1 + rt_divide_up(PREFETCH_ROWS, data.batch);
     return data;
 }
 
 void rt_data_close(RtData *data)
 {
-    for (int i = 0; i < data->n_files; i++)
-        rt_safetensors_close(&data->files[i]);
-    for (int i = 0; data->plan && i < data->plan->n_inputs; i++)
-        free(data->owned[i]);
-    free(data->files);
-    free(data->owned);
-    free(data->arrays);
+    if (data->stream)
+        rt_stream_close(data->stream);
+    if (data->files)
+        rt_columns_close(data->files);
+    free(data->prefetch);
+}
+
+void rt_data_start(const RtData *data, RtProcess *process, int64_t first_step)
+{
+    if (data->stream)
+        rt_stream_start(data->stream, process, first_step);
+}
+
+int64_t rt_data_admit(const RtData *data, int64_t wanted, int64_t oldest)
+{
+    return data->stream ? rt_stream_admit(data->stream, wanted, oldest) : wanted;
 }
 
 int64_t rt_data_first_row(const RtData *data, int64_t step, int64_t microbatch)
@@ -192,30 +190,104 @@ int64_t rt_data_first_row(const RtData *data, int64_t step, int64_t microbatch)
 float rt_data_weight(const RtData *data, int64_t step, int64_t microbatch)
 {
     int64_t first = rt_data_first_row(data, step, microbatch), size = data->plan->microbatch;
-    if (first < data->rows)
+    if (data->stream || first < data->rows)
         return 1;
     return first / size < data->microbatches ? (double)(data->rows - first) / size : 0;
 }
 
+/* Rows that lie one after another in a shard. */
+typedef struct {
+    const RtTaken *taken;
+    int64_t element, rows;
+} Run;
+
+/* The longest run that starts with row `index` of the microbatch, and stays within it. */
+static Run find_run(const RtData *data, const RtColumn *column, int64_t step, int64_t microbatch,
+                    int64_t index)
+{
+    int64_t position = rt_data_first_row(data, step, microbatch) + index;
+    int64_t row = position < data->rows ? position : 0;
+    if (data->shuffled)
+        row = rt_shuffled_row(data->seed, step / data->steps, data->rows, row);
+    Run run = {.rows = 1};
+    const RtShard *shard = rt_column_locate(column, row, &run.element);
+    run.taken = &shard->taken;
+    if (!data->shuffled && row == position && shard->stride == column->row_size)
+        run.rows = rt_least(data->plan->microbatch - index, shard->first_row + shard->rows - row);
+    return run;
+}
+
+static const char *bytes_of(Run run)
+{
+    return run.taken->array.bytes + run.element * rt_format_size(run.taken->array.format);
+}
+
+static bool disk_is_in_use(RtPrefetch *prefetch, int64_t step)
+{
+    if (llabs(step - prefetch->last_look) >= prefetch->steps_ahead || !prefetch->has_looked) {
+        struct rusage usage;
+        getrusage(RUSAGE_SELF, &usage);
+        long use = usage.ru_inblock + usage.ru_majflt;
+        prefetch->wanted = !prefetch->has_looked || use != prefetch->disk_use;
+        prefetch->has_looked = true;
+        prefetch->last_look = step;
+        prefetch->disk_use = use;
+    }
+    return prefetch->wanted;
+}
+
+static void prefetch_rows(const RtData *data, const RtColumn *column, int64_t step,
+                          int64_t microbatch)
+{
+    for (int64_t done = 0; done < data->plan->microbatch;) {
+        Run run = find_run(data, column, step, microbatch, done);
+        if (run.taken->file)
+            rt_mapping_prefetch(bytes_of(run), run.rows * column->row_size *
+                                                   rt_format_size(run.taken->array.format));
+        done += run.rows;
+    }
+}
+
+static void convert(const RtTaken *taken, int64_t first, int64_t count, RtElement element,
+                    void *values)
+{
+    rt_array_check_range(&taken->array, first, count, element);
+    rt_array_read(&taken->array, first, count, element, values);
+    if (taken->file)
+        rt_mapping_check(taken->file);
+}
+
+static void read_rows(const RtData *data, int64_t step, int64_t microbatch, int input, char *values)
+{
+    const RtColumn *column = &data->files->columns[input];
+    const RtInput *declared = &data->plan->inputs[input];
+    int64_t rows = data->plan->microbatch, row_bytes = rt_input_row_bytes(declared);
+    if (disk_is_in_use(data->prefetch, step))
+        prefetch_rows(data, column, step + data->prefetch->steps_ahead, microbatch);
+    Run next = find_run(data, column, step, microbatch, 0);
+    for (int64_t done = 0; done < rows;) {
+        Run run = next;
+        char *to = values + done * row_bytes;
+        done += run.rows;
+        if (done < rows) {
+            next = find_run(data, column, step, microbatch, done);
+            for (int line = 0; line < WARMED_BYTES; line += CACHE_LINE)
+                __builtin_prefetch(bytes_of(next) + line);
+        }
+        convert(run.taken, run.element, run.rows * column->row_size, declared->type.element, to);
+    }
+}
+
 void rt_data_read(const RtData *data, int64_t step, int64_t microbatch, int input, void *values)
 {
-    const RtArray *array = &data->arrays[input];
+    const RtColumn *column = &data->files->columns[input];
     const RtInput *declared = &data->plan->inputs[input];
-    const RtType *type = &declared->type;
-    if (!array->file)
+    if (data->stream && declared->batched)
+        rt_stream_read(data->stream, step, microbatch, input, values);
+    else if (!column->origin)
         rt_fail("internal: a routine reads input '%s', which its task lacks", declared->name);
-    if (!declared->batched) {
-        rt_array_read(array, 0, rt_extent(type->rank, type->dims, 1), type->element, values);
-        return;
-    }
-    int64_t row_size = rt_extent(type->rank - 1, type->dims + 1, 1);
-    int64_t row_bytes = row_size * rt_format_size(rt_format_of(type->element));
-    int64_t first = rt_data_first_row(data, step, microbatch);
-    for (int64_t i = 0; i < data->plan->microbatch; i++) {
-        int64_t row = first + i < data->rows ? first + i : 0;
-        if (data->shuffled)
-            row = rt_shuffled_row(data->seed, step / data->steps, data->rows, row);
-        rt_array_read(array, row * row_size, row_size, type->element,
-                      (char *)values + i * row_bytes);
-    }
+    else if (declared->batched)
+        read_rows(data, step, microbatch, input, values);
+    else
+        convert(&column->shards[0].taken, 0, column->row_size, declared->type.element, values);
 }

@@ -2,32 +2,44 @@
 #ifndef RTLIB_DATA_H
 #define RTLIB_DATA_H
 
+#include "rtlib/data/columns.h"
+#include "rtlib/data/stream.h"
 #include "rtlib/options.h"
-#include "rtlib/safetensors.h"
+
+typedef struct RtPrefetch RtPrefetch;
 
 typedef struct {
     const RtPlan *plan;
     RtTask task;
     bool shuffled;
     uint64_t seed;
-    int64_t rows;
+    int64_t rows;  /* 0 for a stream */
     int64_t batch; /* the rows of a step */
-    /* Of one pass over the rows. Evaluation's include the microbatch that cancels padding. */
+    /* Of one pass over the rows. Evaluation's include the microbatch that cancels padding.
+     * A stream's length is not known, so it claims RT_MAX_STEPS steps. */
     int64_t steps, microbatches;
     float total_weight;
 
-    RtArray *arrays; /* indexed like RtPlan.inputs */
-    char **owned;    /* likewise: the bytes of those that are not mapped */
-    int n_files;
-    RtSafetensors *files;
+    RtColumns *files;
+    RtPrefetch *prefetch;
+    RtStream *stream; /* NULL unless the rows come from standard input */
 } RtData;
 
-/* The file of a value of --data, which is FILE or NAME=FILE. Sets `input` to NAME's or RT_NONE. */
 const char *rt_data_source(const RtPlan *plan, const char *source, int *input);
+/* Whether a value of --data takes rows from the file at `path`. */
+bool rt_data_uses(const RtPlan *plan, const char *origin, const char *path);
 
 /* Ends the run unless the files that the options give for the task suit its inputs. */
 RtData rt_data_open(const RtPlan *plan, RtTask task, const RtOptions *options);
+/* Call it once the weights are saved: it fails the run if a stream ended too soon. */
 void rt_data_close(RtData *data);
+
+/* Every process calls it together, before the first step that this run trains. */
+void rt_data_start(const RtData *data, RtProcess *process, int64_t first_step);
+/* Waits until `wanted` steps have their rows, and gives up those of the steps before `oldest`.
+ * Returns `wanted`, or the lower count at which a stream ended, which is the same in every process.
+ * A request to stop ends the wait, so ask rt_control_admit afterwards. */
+int64_t rt_data_admit(const RtData *data, int64_t wanted, int64_t oldest);
 
 /* RtFrame.weight for a microbatch of a step; 0 if it is past the end of the data. */
 float rt_data_weight(const RtData *data, int64_t step, int64_t microbatch);

@@ -1,60 +1,54 @@
 /* The safetensors reader: eight bytes of length, a JSON header, then the tensors' bytes. */
 #include "rtlib/safetensors.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define LENGTH_BYTES 8
 #define MAX_HEADER_BYTES 100000000 /* the format's own limit */
 
-static void map_file(RtSafetensors *file)
+static const char *format_hint(const RtSafetensors *file)
 {
-    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status) != 0)
-        rt_fail("%s: cannot read it: %m", file->path);
-    if (!S_ISREG(status.st_mode))
-        rt_fail("%s: is not a regular file; a safetensors file is needed", file->path);
-    file->size = status.st_size;
-    if (file->size <= LENGTH_BYTES)
-        rt_fail("%s: is not a safetensors file: it has only %" PRId64 " bytes", file->path,
-                file->size);
-    file->mapping = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (file->mapping == MAP_FAILED)
-        rt_fail("%s: cannot map it: %m", file->path);
-    close(descriptor);
-}
-
-static const char *format_hint(const char *start)
-{
+    const char *start = file->mapping;
     bool gzip = memcmp(start, "\x1f\x8b", 2) == 0;
     bool idx = !start[0] && !start[1] && start[2] >= 0x08 && start[2] <= 0x0e;
     return gzip || idx ? "\n  note: give an IDX file as NAME=FILE, where NAME is the model's input"
-                       : "";
+                       : rt_mapping_hint(start, file->size);
+}
+
+static uint64_t header_length(const char *bytes)
+{
+    uint64_t length;
+    memcpy(&length, bytes, sizeof length);
+    return length;
+}
+
+static json_t *parse_header(const char *bytes, json_error_t *error)
+{
+    json_t *header =
+        json_loadb(bytes + LENGTH_BYTES, header_length(bytes), JSON_REJECT_DUPLICATES, error);
+    json_object_del(header, RT_METADATA_KEY);
+    return header;
 }
 
 static void read_header(RtSafetensors *file)
 {
-    uint64_t length;
-    memcpy(&length, file->mapping, sizeof length);
+    if (file->size <= LENGTH_BYTES)
+        rt_fail("%s: is not a safetensors file: it has only %" PRId64 " bytes", file->path,
+                file->size);
+    uint64_t length = header_length(file->mapping);
     if (length > MAX_HEADER_BYTES || (int64_t)length > file->size - LENGTH_BYTES)
         rt_fail("%s: is not a safetensors file, or is cut short: it has %" PRId64
                 " bytes and claims a header of %" PRIu64 "%s",
-                file->path, file->size, length, format_hint(file->mapping));
+                file->path, file->size, length, format_hint(file));
     file->data_start = LENGTH_BYTES + length;
 
     json_error_t error;
-    file->tensors =
-        json_loadb(file->mapping + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &error);
+    file->tensors = parse_header(file->mapping, &error);
     if (!json_is_object(file->tensors))
         rt_fail("%s: is not a safetensors file: its header is not a JSON object (%s)%s", file->path,
-                file->tensors ? "it is an array" : error.text, format_hint(file->mapping));
-    json_object_del(file->tensors, RT_METADATA_KEY);
+                file->tensors ? "it is an array" : error.text, format_hint(file));
 }
 
 static void read_shape(const json_t *shape, RtArray *array)
@@ -99,10 +93,35 @@ static RtArray read_entry(const RtSafetensors *file, const char *name, json_t *e
     return array;
 }
 
-RtSafetensors rt_safetensors_open(const char *path)
+bool rt_safetensors_recognize(const char *bytes, int64_t size)
 {
-    RtSafetensors file = {.path = path};
-    map_file(&file);
+    return size >= RT_SAFETENSORS_START && bytes[LENGTH_BYTES] == '{' &&
+           bytes[LENGTH_BYTES + 1] != '\0' && header_length(bytes) <= MAX_HEADER_BYTES;
+}
+
+int64_t rt_safetensors_header_end(const char *bytes)
+{
+    return LENGTH_BYTES + header_length(bytes);
+}
+
+int64_t rt_safetensors_end(const char *bytes)
+{
+    json_t *header = parse_header(bytes, NULL), *entry;
+    int64_t last = 0, end;
+    const char *name;
+    json_object_foreach (header, name, entry) {
+        json_t *offset = json_array_get(json_object_get(entry, "data_offsets"), 1);
+        last = rt_most(last, json_integer_value(offset));
+    }
+    bool sound = json_object_size(header) > 0 &&
+                 !__builtin_add_overflow(last, rt_safetensors_header_end(bytes), &end);
+    json_decref(header);
+    return sound ? end : -1;
+}
+
+RtSafetensors rt_safetensors_read(const char *path, const char *bytes, int64_t size)
+{
+    RtSafetensors file = {path, bytes, .size = size};
     read_header(&file);
     const char *name;
     json_t *entry;
@@ -112,10 +131,19 @@ RtSafetensors rt_safetensors_open(const char *path)
     return file;
 }
 
+RtSafetensors rt_safetensors_open(const char *path)
+{
+    RtMapping *source = rt_mapping_open(path);
+    RtSafetensors file = rt_safetensors_read(path, source->bytes, source->size);
+    file.source = source;
+    return file;
+}
+
 void rt_safetensors_close(RtSafetensors *file)
 {
     json_decref(file->tensors);
-    munmap(file->mapping, file->size);
+    if (file->source)
+        rt_mapping_close(file->source);
 }
 
 bool rt_safetensors_find(const RtSafetensors *file, const char *name, RtArray *array)
@@ -133,5 +161,6 @@ bool rt_safetensors_find(const RtSafetensors *file, const char *name, RtArray *a
 
 void rt_safetensors_evict(const RtSafetensors *file)
 {
-    madvise(file->mapping, file->size, MADV_DONTNEED);
+    rt_mapping_check(file->source);
+    madvise(file->source->bytes, file->size, MADV_DONTNEED);
 }

@@ -30,12 +30,43 @@ RtText rt_bytes_text(int64_t bytes)
     return text;
 }
 
+bool rt_starts_with(const char *bytes, int64_t size, const char *prefix)
+{
+    return size >= (int64_t)strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
+}
+
 void *rt_allocate(int64_t count, size_t size)
 {
     void *memory = calloc(rt_most(count, 1), size);
     if (!memory)
         rt_fail("out of memory");
     return memory;
+}
+
+void *rt_grow(void *items, int64_t count, size_t size)
+{
+    bool full = (count & (count - 1)) == 0;
+    void *grown = full ? reallocarray(items, rt_most(2 * count, 1), size) : items;
+    if (!grown)
+        rt_fail("out of memory");
+    return grown;
+}
+
+void *rt_copy(const void *bytes, int64_t size)
+{
+    return memcpy(rt_allocate(size, 1), bytes, size);
+}
+
+char *rt_print(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        rt_fail("out of memory");
+    return text;
 }
 
 void *rt_map(int64_t bytes, const char *purpose)

@@ -12,9 +12,15 @@ typedef struct {
 /* Cuts off what does not fit. */
 void rt_text_append(RtText *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 RtText rt_bytes_text(int64_t bytes);
+bool rt_starts_with(const char *bytes, int64_t size, const char *prefix);
 
 /* Zeroed, for bookkeeping; release it with free. */
 void *rt_allocate(int64_t count, size_t size);
+/* Makes room for one more item in a list of `count`, which only ever grows by this call. */
+void *rt_grow(void *items, int64_t count, size_t size);
+/* Release these with free. */
+void *rt_copy(const void *bytes, int64_t size);
+char *rt_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Zeroed, in huge pages where it can be, for tensors. `purpose` is what "needs" it in a message. */
 void *rt_map(int64_t bytes, const char *purpose);
 void rt_unmap(void *memory, int64_t bytes);

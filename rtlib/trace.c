@@ -38,8 +38,10 @@ static void check_differs(const RtTrace *trace, const char *flag, const char *pa
 
 static void check_spares_data(const RtTrace *trace, const char *flag, const RtWords *sources)
 {
-    for (int i = 0, input; i < sources->count; i++)
-        check_differs(trace, flag, rt_data_source(trace->process->plan, sources->items[i], &input));
+    const char *path = trace->process->options->trace;
+    for (int i = 0; i < sources->count; i++)
+        if (rt_data_uses(trace->process->plan, sources->items[i], path))
+            rt_fail("%s: --trace and %s name the same file", path, flag);
 }
 
 /* It is opened to append, so that an earlier trace stays until there is a new one. */

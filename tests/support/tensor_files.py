@@ -6,6 +6,7 @@ import json
 import numpy as np
 
 DTYPES = {"F32": "float32", "I32": "int32", "I64": "int64", "BOOL": "bool", "U8": "uint8"}
+DTYPES |= {"F16": "float16", "F64": "float64", "BF16": "void16"}  # NumPy has no bfloat16
 DTYPE_NAMES = {numpy_name: name for name, numpy_name in DTYPES.items()}
 IDX_CODES = {"uint8": 0x08, "int32": 0x0C, "float32": 0x0D}
 
@@ -23,7 +24,7 @@ def load(path):
     return tensors
 
 
-def save(path, tensors):
+def encode(tensors):
     header, body = {}, bytearray()
     for name, tensor in tensors.items():
         header[name] = {
@@ -34,7 +35,11 @@ def save(path, tensors):
         body += tensor.tobytes()
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
-    path.write_bytes(len(text).to_bytes(8, "little") + text + body)
+    return len(text).to_bytes(8, "little") + text + body
+
+
+def save(path, tensors):
+    path.write_bytes(encode(tensors))
     return path
 
 

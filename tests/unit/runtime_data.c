@@ -61,6 +61,55 @@ static void test_conversions(void)
     CHECK(as_float("I64", &(int64_t){INT64_C(1) << 40}) == 0x1p40f);
 }
 
+/* Against the definition, for every half, and in a loop long enough to be vectorised. */
+static void test_every_half(void)
+{
+    static uint16_t halves[1 << 16];
+    static float values[1 << 16];
+    for (int i = 0; i < COUNT(halves); i++)
+        halves[i] = i;
+    RtArray array = {.format = rt_format_named("F16"), .bytes = (const char *)halves};
+    rt_array_read(&array, 0, COUNT(halves), RT_F32, values);
+    for (int i = 0; i < COUNT(halves); i++) {
+        int exponent = i >> 10 & 31, fraction = i & 1023;
+        float size = exponent == 31 ? INFINITY
+                     : exponent     ? ldexpf(1024 + fraction, exponent - 25)
+                                    : ldexpf(fraction, -24);
+        CHECK(exponent == 31 && fraction ? isnan(values[i]) : fabsf(values[i]) == size);
+        CHECK(!!signbit(values[i]) == i >> 15);
+    }
+}
+
+static bool converts(const char *format, const void *bytes, RtElement element)
+{
+    pid_t child = start_child();
+    if (child == 0) {
+        RtArray array = {"file", "x", rt_format_named(format), .bytes = bytes};
+        rt_array_check_values(&array, element);
+        _exit(0);
+    }
+    int status = finish_child(child);
+    CHECK(status == 0 || said("cannot hold"));
+    return status == 0;
+}
+
+static void test_integers_never_change(void)
+{
+    CHECK(converts("I32", &(int32_t){1 << 24}, RT_F32));
+    CHECK(!converts("I32", &(int32_t){(1 << 24) + 1}, RT_F32));
+    CHECK(converts("I64", &(int64_t){INT32_MIN}, RT_I32));
+    CHECK(!converts("I64", &(int64_t){INT32_MIN - INT64_C(1)}, RT_I32));
+    CHECK(!converts("U32", &(uint32_t){UINT32_MAX}, RT_I32));
+    CHECK(converts("U64", &(uint64_t){INT64_MAX}, RT_I64));
+    CHECK(!converts("U64", &(uint64_t){UINT64_MAX}, RT_I64));
+    CHECK(converts("F64", &(double){-100}, RT_I64));
+    CHECK(!converts("F64", &(double){0x1p63}, RT_I64));
+    CHECK(!converts("F32", &(float){NAN}, RT_I32));
+    CHECK(!converts("F32", &(float){0.5f}, RT_BOOL));
+    CHECK(!converts("I8", &(int8_t){-1}, RT_BOOL));
+    CHECK(converts("U8", &(uint8_t){1}, RT_BOOL));
+}
+
 static const unsigned char images[] = {0, 0, 8, 2, 0, 0, 0, 3, 0, 0, 0, 2, 1, 2, 3, 4, 5, 250};
 static const unsigned char labels[] = {0, 0, 11, 1, 0, 0, 0, 3, 1, 2, 0, 7, 255, 254};
 
@@ -95,11 +144,11 @@ static void test_bad_idx(void)
     CHECK(refused("--data x=labels", "labels: tensor 'x' is i16[3], but the model needs f32[rows"));
     CHECK(refused("--data label=labels --data label=labels", "give it once"));
     CHECK(refused("--data x=nowhere", "nowhere: cannot read it"));
-    CHECK(refused("--data x=.", "Is a directory"));
+    CHECK(refused("--data x=.", "this folder has no .safetensors"));
     write_file("short", images, sizeof images - 1);
     CHECK(refused("--data x=short", "cut short"));
     write_file("text", "hello", 5);
-    CHECK(refused("--data x=text", "is not an IDX file"));
+    CHECK(refused("--data x=text", "is not safetensors, .npy, .npz or IDX"));
     CHECK(truncate("images.gz", 20) == 0);
     CHECK(refused("--data x=images.gz", "images.gz: unexpected end of file"));
 }
@@ -167,13 +216,36 @@ static void test_shuffle_is_even(void)
     CHECK(rt_shuffled_row(0, 0, 1 << 30, 0) != rt_shuffled_row(1, 0, 1 << 30, 0));
 }
 
+/* Losing whole pages raises a signal. Losing part of the last one does not. */
+static void test_file_cut_while_in_use(void)
+{
+    static char bytes[20000];
+    memset(bytes, 1, sizeof bytes);
+    for (int size = 0; size < (int)sizeof bytes; size += sizeof bytes - 1) {
+        write_safetensors("cut", "{'x':{'dtype':'U8','shape':[10000,2],'data_offsets':[0,20000]}}",
+                          bytes, sizeof bytes);
+        pid_t child = start_child();
+        if (child == 0) {
+            RtData data = open_data(RT_PREDICT, "--data cut");
+            float x[4];
+            CHECK(truncate("cut", size) == 0);
+            rt_data_read(&data, data.steps - 1, 0, 0, x);
+            _exit(0);
+        }
+        CHECK(finish_child(child) == 1 && said("cut: it was cut short"));
+    }
+}
+
 int main(void)
 {
     enter_new_folder();
     test_conversions();
+    test_every_half();
+    test_integers_never_change();
     test_idx_and_padding();
     test_bad_idx();
     test_bad_safetensors();
+    test_file_cut_while_in_use();
     test_shuffle_is_a_permutation();
     test_shuffle_is_even();
     remove_folder();

@@ -1,8 +1,7 @@
 /* The IDX reader: two zero bytes, a type, a rank, the dims, then the values, all big-endian. */
-#include "rtlib/idx.h"
+#include "rtlib/data/idx.h"
 
 #include <endian.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <zlib.h>
 
@@ -22,14 +21,15 @@ static int read_some(gzFile file, void *bytes, int size)
     return got;
 }
 
-static void read_header(gzFile file, RtArray *array)
+static void read_header(gzFile file, const RtMapping *mapping, RtArray *array)
 {
     unsigned char magic[4];
     if (read_some(file, magic, sizeof magic) != sizeof magic || magic[0] || magic[1] ||
         !type_names[magic[2]] || magic[3] > RT_MAX_FILE_RANK)
-        rt_fail("%s: is not an IDX file, which input '%s' needs when given as NAME=FILE\n"
-                "  note: give a safetensors file without a name",
-                array->file, array->name);
+        rt_fail("%s: is not safetensors, .npy, .npz or IDX%s\n"
+                "  note: give a file of bare integers with their type, as in %s=%s:uint16",
+                array->file, rt_mapping_hint(mapping->bytes, mapping->size), array->name,
+                array->file);
     array->format = rt_format_named(type_names[magic[2]]);
     array->rank = magic[3];
     for (int axis = 0; axis < array->rank; axis++) {
@@ -51,39 +51,20 @@ static char *read_values(gzFile file, const RtArray *array, int64_t size)
             rt_fail("%s: reading it needs %s of memory", array->file, rt_bytes_text(size).text);
         got = read_some(file, bytes + length, CHUNK_BYTES);
     }
-    if (length != size)
-        rt_fail("%s: tensor '%s' is %s, which takes %" PRId64 " bytes, but the file has %s",
-                array->file, array->name, rt_array_text(array).text, size,
-                length < size ? "fewer; it is cut short" : "more");
+    rt_array_check_size(array, length);
     return bytes;
 }
 
-static void reverse_each(char *bytes, int64_t size, int width)
+char *rt_idx_read(const RtMapping *mapping, RtArray *array)
 {
-    for (char *value = bytes; width > 1 && value < bytes + size; value += width) {
-        for (int low = 0, high = width - 1; low < high; low++, high--) {
-            char byte = value[low];
-            value[low] = value[high];
-            value[high] = byte;
-        }
-    }
-}
-
-RtArray rt_idx_read(const char *path, const char *name)
-{
-    gzFile file = gzopen(path, "rbe");
+    gzFile file = gzopen(mapping->path, "rbe");
     if (!file)
-        rt_fail("%s: cannot read it: %m", path);
-    RtArray array = {.file = path, .name = name};
-    read_header(file, &array);
-    int width = rt_format_size(array.format);
-    int64_t size = rt_extent(array.rank, array.dims, width);
-    if (size < 0)
-        rt_fail("%s: tensor '%s' is %s, which is too large to be real", path, name,
-                rt_array_text(&array).text);
-    char *bytes = read_values(file, &array, size);
+        rt_fail("%s: cannot read it: %m", mapping->path);
+    read_header(file, mapping, array);
+    int64_t size = rt_extent(array->rank, array->dims, rt_format_size(array->format));
+    char *bytes = read_values(file, array, size);
     gzclose(file);
-    reverse_each(bytes, size, width);
-    array.bytes = bytes;
-    return array;
+    rt_format_reverse(array->format, bytes, size);
+    array->bytes = bytes;
+    return bytes;
 }
