@@ -162,6 +162,7 @@ Model *read_model_file(const char *path, const Overrides *flags)
     if (weights)
         read_weights(model, path_beside(path, read_name(path, "weights", weights)));
     apply_freezing(model, flags->n_rules, flags->rules);
+    apply_parameter_groups(model);
     model->damage = damage ? read_text(path, "damage", damage) : model->damage;
     if (model->damage && model->loss)
         fail(source.onnx ? source.onnx_path : path,

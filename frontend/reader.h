@@ -62,6 +62,7 @@ bool name_matches(const char *pattern, const char *name);
 /* Takes starting values from a safetensors file, for the tensors that have none stored. */
 void read_weights(Model *model, const char *path);
 void apply_freezing(Model *model, int n_rules, const FreezeRule *rules);
+void apply_parameter_groups(Model *model);
 
 /* scope.c */
 

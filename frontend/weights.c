@@ -83,3 +83,40 @@ void apply_freezing(Model *model, int n_rules, const FreezeRule *rules)
                  suggestion_text(&suggestion));
     }
 }
+
+static void apply_pattern(Model *model, const ParameterGroup *group, const char *pattern)
+{
+    Suggestion suggestion = {.word = pattern};
+    bool matched = false;
+    for (int i = 0; i < model->n_tensors; i++) {
+        Tensor *tensor = model->tensors[i];
+        if (tensor->role != TENSOR_PARAMETER)
+            continue;
+        suggestion_consider(&suggestion, tensor->name);
+        if (!tensor_matches(pattern, tensor))
+            continue;
+        matched = true;
+        if (group->tuning.scales_rate) {
+            tensor->tuning.scales_rate = true;
+            tensor->tuning.rate_scale = group->tuning.rate_scale;
+        }
+        if (group->tuning.sets_decay) {
+            tensor->tuning.sets_decay = true;
+            tensor->tuning.decay = group->tuning.decay;
+        }
+    }
+    if (!matched)
+        fail(group->place, "%s matches no parameter%s", quoted(pattern),
+             suggestion_text(&suggestion));
+}
+
+/* For each setting, the last group that matches and states it holds. */
+void apply_parameter_groups(Model *model)
+{
+    const Settings *settings = &model->settings;
+    for (int i = 0; i < settings->n_parameter_groups; i++) {
+        const ParameterGroup *group = &settings->parameter_groups[i];
+        for (int j = 0; j < group->n_patterns; j++)
+            apply_pattern(model, group, group->patterns[j]);
+    }
+}

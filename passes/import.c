@@ -309,7 +309,7 @@ void import_model(Program *program)
     for (int i = 0; i < model->n_tensors; i++) {
         Tensor *t = model->tensors[i]; /* an earlier attempt may have filled it in */
         *t = (Tensor){t->name,   t->type,      t->role,    t->init,           t->init_stated,
-                      t->frozen, t->n_aliases, t->aliases, .first_reader = -1};
+                      t->frozen, t->tuning, t->n_aliases, t->aliases, .first_reader = -1};
     }
     for (RtTask kind = 0; kind < RT_TASKS; kind++) {
         Task *task = &program->tasks[kind];

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support import tensor_files
-from support.command import PIPECC, call, finish, pipecc, started
+from support.command import HANG_SECONDS, PIPECC, call, finish, pipecc, started
 from support.compare import assert_mentions, same_bits
 from support.model import Model
 from support.stages import compile_model, logged_losses
@@ -146,7 +146,7 @@ def fed_by_hand(stages, folder, *flags):
 
 def await_steps(folder, steps):
     log = folder / "log.jsonl"
-    wait_until(lambda: log.exists() and log.read_text().count("\n") >= steps)
+    wait_until(lambda: log.exists() and log.read_text().count("\n") >= steps, HANG_SECONDS)
 
 
 def test_signal_ends_the_wait_for_a_batch(stages, tmp_path):

@@ -43,6 +43,15 @@ def test_opset_11_means_what_it_did(tmp_path):
     assert_same_values(got["y"], softmax(x.reshape(2, 12)).reshape(x.shape)[..., 1:].sum(2), "y")
 
 
+def test_range_too_long_to_fold_stays_integers(tmp_path):
+    nodes = [
+        *(constant(name, n, np.int64) for name, n in [("start", 0), ("end", 600), ("step", 2)]),
+        node("Range", "start end step", "even"),
+        node("Gather", "x even", "y", axis=1),
+    ]
+    assert_as_onnx_computes(model(nodes, {"x": [2, 600]}), tmp_path, {"x": normal(2, 600)})
+
+
 def leaky_function():
     leaky = node("LeakyRelu", "a", "b")
     leaky.attribute.add(name="alpha", ref_attr_name="slope", type=AttributeProto.FLOAT)

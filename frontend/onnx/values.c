@@ -72,8 +72,9 @@ int64_t onnx_known(Lowering *l, const Value *value, const char *what)
     return known->whole;
 }
 
-/* A literal has no i32, and two integers alone in a Where would be taken for floats. */
-static bool suits_literal(const Node *node, const char *op)
+/* A literal has no i32. Integers with no named value beside them would be taken for floats, so
+ * a first input keeps its name, and so do the choices of a Where. */
+static bool suits_literal(const Node *node, const char *op, int input)
 {
     Type type = node->type;
     if (type.rank > 1 || type_count(type) < 1 || type_count(type) > LONGEST_LITERAL ||
@@ -82,17 +83,17 @@ static bool suits_literal(const Node *node, const char *op)
     for (int64_t i = 0; type.element == F32 && i < type_count(type); i++)
         if (!isfinite(node->args.values[i].real))
             return false;
-    return type.element != I64 || strcmp(op, "Where") != 0;
+    return type.element != I64 || (input > 0 && strcmp(op, "Where") != 0);
 }
 
-static ModelOperand operand_for(Lowering *l, Value *value, const char *op)
+static ModelOperand operand_for(Lowering *l, Value *value, const char *op, int input)
 {
     Model *model = l->reader->model;
     if (!value)
         return (ModelOperand){.name = ""};
     if (value->initializer)
         value->initializer->readers++;
-    if (!value->declared && suits_literal(value->node, op))
+    if (!value->declared && suits_literal(value->node, op, input))
         return (ModelOperand){.literal = literal_of(value->node->type, value->node->args.values)};
     if (!value->declared) {
         value->name =
@@ -143,7 +144,7 @@ void onnx_apply(Lowering *l, ModelNode pattern, Value *const *inputs, Value **ou
         outputs[i]->narrow = narrow;
     }
     for (int i = 0; !folds && i < node->n_inputs; i++)
-        node->inputs[i] = operand_for(l, inputs[i], node->op);
+        node->inputs[i] = operand_for(l, inputs[i], node->op, i);
     if (!folds)
         add_node(l->reader, *node);
     l->b.origin = &l->current;
