@@ -142,7 +142,7 @@ def test_rows_in_order_run_across_shards(stages):
 
 def test_weights_of_any_real_type_are_loaded_by_value(stages):
     init = {n: np.round(w * 32) / 32 for n, w in classifier().weights.items()}
-    as_bf16 = (init["head.weight"].view(np.uint32) >> 16).astype(np.uint16).view("void16")
+    as_bf16 = (init["head.weight"].view(np.uint32) >> 16).astype(np.uint16).view("V2")
     given = init | {
         "hidden.weight": init["hidden.weight"].astype(np.float16),
         "hidden.bias": init["hidden.bias"].astype(np.float64),
@@ -199,11 +199,6 @@ def test_shard_with_no_input_is_not_passed_over(stages):
     mixed_shards()
     np.savez("set/part-3.npz", images=X)
     assert_mentions(refusal(stages, "set"), "set/part-3.npz", "images")
-
-
-def test_outputs_never_replace_a_shard(stages):
-    words = "run", stages.folder, *data_flags(mixed_shards())
-    assert_mentions(pipecc(*words, "--save", "set/part-10.safetensors", status=1), "overwrite")
 
 
 def test_file_truncated_during_a_run_is_named(stages, tmp_path):

@@ -6,8 +6,8 @@ import json
 import numpy as np
 
 DTYPES = {"F32": "float32", "I32": "int32", "I64": "int64", "BOOL": "bool", "U8": "uint8"}
-DTYPES |= {"F16": "float16", "F64": "float64", "BF16": "void16"}  # NumPy has no bfloat16
-DTYPE_NAMES = {numpy_name: name for name, numpy_name in DTYPES.items()}
+DTYPES |= {"F16": "float16", "F64": "float64", "BF16": "V2"}  # NumPy has no bfloat16
+DTYPE_NAMES = {np.dtype(numpy_name).name: name for name, numpy_name in DTYPES.items()}
 IDX_CODES = {"uint8": 0x08, "int32": 0x0C, "float32": 0x0D}
 
 
