@@ -84,9 +84,9 @@ typedef struct Tensor {
     TensorRole role;
     Init init;
     bool init_stated, frozen;
-    Tuning tuning;
     int n_aliases;
     const char **aliases; /* its other names in files of weights */
+    Tuning tuning;
 
     /* Filled in by passes. */
     int first_reader; /* the earliest position that reads it on the way to the loss, or -1 */
@@ -177,8 +177,8 @@ typedef struct {
     bool sync_batchnorm, deferred_batchnorm;
     TargetKind target;
     Precision precision;
-    bool dumps_dot;  /* rather than text */
-    bool marks_time; /* after each kernel and call, for a profile */
+    bool dumps_dot; /* rather than text */
+    bool exposes;   /* every value of the model to --debug and verify: see passes/expose.c */
 } Settings;
 
 #define OLDEST_OPSET 11
