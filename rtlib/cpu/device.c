@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "rtlib/bf16/convert.h"
 #include "rtlib/host.h"
 
 void rt_device_open(RtProcess *process)
@@ -66,7 +67,7 @@ void rt_device_divide(RtProcess *process, float *values, int64_t count, float di
 
 void rt_device_narrow(RtProcess *process, uint16_t *to, const float *from, int64_t count)
 {
-    rt_fail("internal: a group is narrowed, but a CPU computes in float32");
+    rt_narrow(to, from, count);
 }
 
 void rt_device_run(RtProcess *process, int routine, RtFrame *frame)
