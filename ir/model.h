@@ -84,9 +84,9 @@ typedef struct Tensor {
     TensorRole role;
     Init init;
     bool init_stated, frozen;
+    Tuning tuning;
     int n_aliases;
     const char **aliases; /* its other names in files of weights */
-    Tuning tuning;
 
     /* Filled in by passes. */
     int first_reader; /* the earliest position that reads it on the way to the loss, or -1 */
