@@ -85,8 +85,9 @@ KernelCode print_kernel(const Backend *backend, const Step *step, Arena *arena);
 
 typedef struct {
     const char *path;
-    const char *text;     /* or */
-    const Model *weights; /* whose stored tensors it holds, as safetensors */
+    const char *text;
+    size_t length;        /* of a text that may hold zeros; otherwise 0 */
+    const Model *weights; /* in place of a text: its stored tensors, as safetensors */
     const char *draft;
 } File;
 
@@ -97,27 +98,48 @@ Ownership file_ownership(const char *path);
 void replace_files(int count, File *files);
 bool has_stored_weights(const Model *model);
 
-/* `members` maps tensors and fields to their symbols; the header fills it in. */
+#define CONSTANTS_FILE "constants.bin"
+
+/* What the stages' sources leave to plan.c. */
+typedef struct {
+    Text definitions;
+    Text constants; /* the bytes of CONSTANTS_FILE */
+} Linked;
+
+const char *print_header(const Program *program);
 const char *print_plan_header(const Program *program, Table *members);
 const char *print_plan_source(const Program *program, uint64_t fingerprint);
-const char *print_stage(const Program *program, int stage, Table *members);
+const char *print_stage(const Program *program, int stage, Linked *linked);
 /* "a to b", or with two pieces "a to b and c to d". */
 const char *stage_nodes_text(const Program *program, int stage);
 const char *print_plan_json(const Program *program);
 #define REPORT_PAGE "report.html"
 const char *print_page(const Program *program);
 
+/* What one stage calls a group, its struct, and its number in the plan. */
+typedef struct {
+    const char *name, *type, *index;
+} GroupSymbols;
+
 /* One stage's source while it is printed. */
 typedef struct {
     const Program *program;
-    Table *members;
+    int stage;
+    Linked *linked;
+    GroupSymbols *groups;  /* indexed like the program's */
+    Table members;         /* from a tensor, a field or a stashed buffer to its symbol */
     Table globals, locals; /* the symbols taken at file scope, and in any routine */
     Table shared;          /* from the text of a kernel or a descriptor to its symbol */
-    Table printed;         /* from a constant's buffer to its symbol */
+    Table printed, values; /* from a constant's buffer, and from its bytes, to its symbol */
     int n_marks;           /* in the task so far */
-    Text constants, kernels, descriptors;
+    Text types, constants, kernels, descriptors, tables;
 } StageSource;
 
+const char *new_global(StageSource *source, const char *name);
+void print_types(StageSource *source);
+const char *constant_symbol(StageSource *source, const Node *node);
+/* Declares it in `text`, and returns the RtTable's initialiser. */
+const char *print_actions(StageSource *source, const char *symbol, Schedule schedule, Text *text);
 void print_routine(StageSource *source, const Task *task, const Routine *routine, Text *text);
 const char *routine_symbol(const Task *task, Phase phase, bool second);
 

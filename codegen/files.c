@@ -1,5 +1,5 @@
 /* Replaces a set of files. Everything is written first and renamed into place last, so that a
- * failure leaves the earlier output whole. A text that is unchanged keeps its time. */
+ * failure leaves the earlier output whole. A file that is unchanged keeps its time. */
 #include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -33,19 +33,6 @@ Ownership file_ownership(const char *path)
     return memmem(start, (size_t)count, SIGNATURE, strlen(SIGNATURE)) ? FILE_OURS : FILE_FOREIGN;
 }
 
-static bool is_current(const File *file)
-{
-    if (!file->text)
-        return false;
-    size_t length = strlen(file->text);
-    Arena scratch = {0};
-    char *old = NEW(&scratch, char, length + 1);
-    bool same = read_start(file->path, old, length + 1) == (int64_t)length &&
-                memcmp(old, file->text, length) == 0;
-    arena_free(&scratch);
-    return same;
-}
-
 static void make_folders_above(const char *file)
 {
     char *path = format("%s", file);
@@ -65,7 +52,7 @@ bool has_stored_weights(const Model *model)
     return false;
 }
 
-static void write_weights(const Model *model, FILE *out)
+static const char *weights_header(const Model *model)
 {
     json_t *header = json_pack("{s:{s:s, s:s}}", "__metadata__", "doc", SIGNATURE, "format", "pt");
     json_int_t end = 0;
@@ -83,25 +70,76 @@ static void write_weights(const Model *model, FILE *out)
         end += stored.size;
     }
     const char *text = json_text(header, JSON_COMPACT);
-    int64_t padded = round_up((int64_t)strlen(text), 8);
-    fwrite(&padded, sizeof padded, 1, out);
-    fprintf(out, "%-*s", (int)padded, text);
-    for (int i = 0; i < model->n_tensors; i++) {
-        const Init *init = &model->tensors[i]->init;
-        if (init->kind == INIT_STORED)
-            fwrite(init->stored.bytes, 1, (size_t)init->stored.size, out);
-    }
+    return format("%-*s", (int)round_up((int64_t)strlen(text), 8), text);
 }
 
-static bool write_draft(const File *file)
+typedef struct {
+    const void *bytes;
+    size_t size;
+} Part;
+
+/* A file's bytes, where they already are in memory. */
+typedef struct {
+    int count;
+    Part *parts;
+} Contents;
+
+static void add_part(Contents *contents, const void *bytes, size_t size)
 {
-    FILE *out = fopen(file->draft, "we");
+    PUSH(permanent, contents->parts, contents->count, (Part){bytes, size});
+}
+
+static Contents contents_of(const File *file)
+{
+    Contents contents = {0};
+    if (file->text) {
+        add_part(&contents, file->text, file->length ? file->length : strlen(file->text));
+        return contents;
+    }
+    const char *header = weights_header(file->weights);
+    uint64_t length = strlen(header);
+    add_part(&contents, arena_copy(permanent, &length, 1, sizeof length), sizeof length);
+    add_part(&contents, header, length);
+    for (int i = 0; i < file->weights->n_tensors; i++) {
+        const Init *init = &file->weights->tensors[i]->init;
+        if (init->kind == INIT_STORED && init->stored.size > 0)
+            add_part(&contents, init->stored.bytes, (size_t)init->stored.size);
+    }
+    return contents;
+}
+
+static bool comes_next(FILE *file, Part part)
+{
+    char block[1 << 16];
+    for (size_t done = 0; done < part.size; done += sizeof block) {
+        size_t size = MIN(part.size - done, sizeof block);
+        if (fread(block, 1, size, file) != size ||
+            memcmp(block, (const char *)part.bytes + done, size) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool is_current(const char *path, Contents contents)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool same = true;
+    for (int i = 0; same && i < contents.count; i++)
+        same = comes_next(file, contents.parts[i]);
+    same = same && fgetc(file) == EOF;
+    fclose(file);
+    return same;
+}
+
+static bool write_draft(const char *path, Contents contents)
+{
+    FILE *out = fopen(path, "we");
     if (!out)
         return false;
-    if (file->text)
-        fputs(file->text, out);
-    else
-        write_weights(file->weights, out);
+    for (int i = 0; i < contents.count; i++)
+        fwrite(contents.parts[i].bytes, 1, contents.parts[i].size, out);
     bool written = !ferror(out);
     return fclose(out) == 0 && written;
 }
@@ -109,15 +147,17 @@ static bool write_draft(const File *file)
 void replace_files(int count, File *files)
 {
     make_folders_above(files[0].path);
+    Contents *contents = NEW(permanent, Contents, count);
     for (File *file = files; file < files + count; file++) {
         if (file_ownership(file->path) == FILE_FOREIGN)
             fail(file->path, "pipecc did not write this file, and will not replace it" NOTE
                              "choose another place with -o");
-        if (!is_current(file))
+        contents[file - files] = contents_of(file);
+        if (!is_current(file->path, contents[file - files]))
             file->draft = format("%s.%d.tmp", file->path, getpid());
     }
     for (int i = 0; i < count; i++) {
-        if (!files[i].draft || write_draft(&files[i]))
+        if (!files[i].draft || write_draft(files[i].draft, contents[i]))
             continue;
         const char *cause = strerror(errno);
         for (int j = 0; j <= i; j++)

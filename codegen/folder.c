@@ -10,7 +10,7 @@
 #include "codegen/marks.h"
 #include "rtlib/profile.h"
 
-static const char *print_cmake(const Program *program)
+static const char *print_cmake(const Program *program, bool has_constants)
 {
     char self[PATH_MAX];
     if (!realpath("/proc/self/exe", self))
@@ -19,8 +19,11 @@ static const char *print_cmake(const Program *program)
     text_open(&text);
     fprintf(text.out,
             "# " SIGNATURE ".\ncmake_minimum_required(VERSION 3.20)\nproject(stages C)\n"
-            "find_package(pipecc REQUIRED HINTS [==[%s]==])\n%s(",
-            dirname(self), backend_of(program)->cmake_function);
+            "find_package(pipecc REQUIRED HINTS [==[%s]==])\n",
+            dirname(self));
+    if (has_constants) /* to where the assembler looks */
+        fputs("configure_file(" CONSTANTS_FILE " " CONSTANTS_FILE " COPYONLY)\n", text.out);
+    fprintf(text.out, "%s(", backend_of(program)->cmake_function);
     for (int i = 0; i < program->n_stages; i++)
         fprintf(text.out, "%sstage%d", i ? " " : "", i);
     fputs(")\n", text.out);
@@ -38,33 +41,55 @@ static void remove_stages_from(const char *folder, int first, const Backend *bac
     }
 }
 
+static void remove_if_ours(const char *folder, const char *name)
+{
+    const char *path = format("%s/%s", folder, name);
+    if (file_ownership(path) == FILE_OURS)
+        unlink(path);
+}
+
 void emit_folder(const Program *program, const char *folder)
 {
     const Backend *backend = backend_of(program);
     int count = 0;
-    File *files = NEW(permanent, File, program->n_stages + 7);
-    Table members = {.arena = permanent};
-    files[count++] = (File){.path = "plan.h", .text = print_plan_header(program, &members)};
+    File *files = NULL;
+    Linked linked;
+    text_open(&linked.definitions);
+    text_open(&linked.constants);
+    fputs(SIGNATURE, linked.constants.out);
+    PUSH(permanent, files, count, (File){"plan.h", .text = print_header(program)});
     for (int stage = 0; stage < program->n_stages; stage++)
-        files[count++] = (File){.path = format("stage%d.%s", stage, backend->extension),
-                                .text = print_stage(program, stage, &members)};
-    uint64_t fingerprint = 0;
+        PUSH(permanent, files, count,
+             (File){format("stage%d.%s", stage, backend->extension),
+                    .text = print_stage(program, stage, &linked)});
+    const char *definitions = text_close(&linked.definitions);
+    File constants = {CONSTANTS_FILE, .text = text_close(&linked.constants)};
+    constants.length = linked.constants.length;
+    bool has_constants = constants.length > strlen(SIGNATURE);
+
+    uint64_t fingerprint =
+        hash_bytes(constants.text, constants.length) ^ hash_bytes(definitions, strlen(definitions));
     for (int i = 0; i < count; i++)
         fingerprint = fingerprint * 31 + hash_bytes(files[i].text, strlen(files[i].text));
-    files[count++] = (File){.path = "plan.c", .text = print_plan_source(program, fingerprint)};
-    files[count++] = (File){.path = RT_MARKS_FILE, .text = print_marks(program, fingerprint)};
-    files[count++] = (File){.path = "CMakeLists.txt", .text = print_cmake(program)};
-    files[count++] = (File){.path = "plan.json", .text = print_plan_json(program)};
-    files[count++] = (File){.path = REPORT_PAGE, .text = print_page(program)};
-
-    const char *initial = format("%s/" RT_INITIAL_WEIGHTS, folder);
+    const File others[] = {
+        {"plan.c", .text = format("%s\n%s", print_plan_source(program, fingerprint), definitions)},
+        {RT_MARKS_FILE, .text = print_marks(program, fingerprint)},
+        {"CMakeLists.txt", .text = print_cmake(program, has_constants)},
+        {"plan.json", .text = print_plan_json(program)},
+        {REPORT_PAGE, .text = print_page(program)}};
+    for (int i = 0; i < LENGTH(others); i++)
+        PUSH(permanent, files, count, others[i]);
+    if (has_constants)
+        PUSH(permanent, files, count, constants);
     if (has_stored_weights(program->model))
-        files[count++] = (File){.path = RT_INITIAL_WEIGHTS, .weights = program->model};
+        PUSH(permanent, files, count, (File){RT_INITIAL_WEIGHTS, .weights = program->model});
     for (int i = 0; i < count; i++)
         files[i].path = format("%s/%s", folder, files[i].path);
     replace_files(count, files);
-    if (!has_stored_weights(program->model) && file_ownership(initial) == FILE_OURS)
-        unlink(initial);
+    if (!has_constants)
+        remove_if_ours(folder, CONSTANTS_FILE);
+    if (!has_stored_weights(program->model))
+        remove_if_ours(folder, RT_INITIAL_WEIGHTS);
     remove_stages_from(folder, program->n_stages, backend);
     remove_stages_from(folder, 0, backend == &cpu_backend ? &cuda_backend : &cpu_backend);
 }

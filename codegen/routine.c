@@ -5,7 +5,7 @@
 #include "codegen/emit.h"
 #include "codegen/marks.h"
 
-enum { VALUES_PER_LINE = 6, MOST_NAMED = 4 };
+enum { MOST_NAMED = 4 };
 
 typedef struct {
     StageSource *source;
@@ -34,7 +34,7 @@ static const char *new_local(Printer *printer, const char *name)
     return symbol;
 }
 
-static const char *new_global(StageSource *source, const char *name)
+const char *new_global(StageSource *source, const char *name)
 {
     return new_symbol(&source->globals, &source->locals, name);
 }
@@ -54,7 +54,7 @@ static const char *from_frame(Printer *printer, const char *type, const char *na
 
 static const char *member(Printer *printer, const char *holder, const void *object)
 {
-    return format("%s->%s", holder, *symbol_of(printer->source->members, object));
+    return format("%s->%s", holder, *symbol_of(&printer->source->members, object));
 }
 
 /* Which version of a group's values a routine means. */
@@ -69,43 +69,23 @@ static const char *state_pointer(Printer *printer, const Buffer *buffer, bool wr
 {
     const Tensor *tensor = buffer->tensor;
     const Group *group = tensor->group;
-    const char *view = format("frame->groups[%d]", group->index);
+    GroupSymbols symbols = printer->source->groups[group->index];
+    const char *view = format("frame->groups[%s]", symbols.index);
     if (buffer->home == IN_NARROW_VALUES)
         return from_frame(printer, "const RtBf16", tensor->name,
                           format("%s.narrow + %" PRId64, view, tensor->offset));
     if (buffer->home == IN_MOMENTS)
         return from_frame(
-            printer, "float", format("%s.moment%d", group->name, buffer->moment),
+            printer, "float", format("%s.moment%d", symbols.name, buffer->moment),
             format("%s.moments + %" PRId64, view, buffer->moment * group_shard(group)));
     const char *array =
         buffer->home == IN_SUMS ? "sums" : version_name(tensor, printer->routine->phase, writes);
     bool reads = strcmp(array, "read") == 0;
-    const char *name = reads ? group->name : format("%s.%s", group->name, array);
+    const char *name = reads ? symbols.name : format("%s.%s", symbols.name, array);
     if (tensor->role == TENSOR_SHARD)
         return from_frame(printer, "float", name, format("%s.%s + %s.shard", view, array, view));
-    const char *type = format("%s%s", reads ? "const " : "", group_type(group));
+    const char *type = format("%s%s", reads ? "const " : "", symbols.type);
     return member(printer, from_frame(printer, type, name, format("%s.%s", view, array)), tensor);
-}
-
-static const char *constant_pointer(StageSource *source, const Buffer *buffer)
-{
-    if (*symbol_of(&source->printed, buffer))
-        return *symbol_of(&source->printed, buffer);
-    Text text;
-    text_open(&text);
-    int64_t count = type_count(buffer->type);
-    for (int64_t i = 0; i < count; i++)
-        fprintf(text.out, "%s%s,", i % VALUES_PER_LINE ? " " : "\n    ",
-                c_scalar(buffer->type.element, buffer->values[i]));
-    const char *values = text_close(&text), *type = elements[buffer->type.element].stored;
-    const char *key = format("%s%s", type, values), *symbol = table_get(&source->shared, key);
-    if (!symbol) {
-        symbol = new_global(source, format("%s.values", buffer->name));
-        table_set(&source->shared, key, (void *)symbol);
-        fprintf(source->constants.out, "static const %s %s[%" PRId64 "] = {%s\n};\n\n", type,
-                symbol, count, values);
-    }
-    return *symbol_of(&source->printed, buffer) = symbol;
 }
 
 static const char *scratch_pointer(Printer *printer, const Buffer *buffer)
@@ -120,13 +100,14 @@ static const char *scratch_pointer(Printer *printer, const Buffer *buffer)
     return *symbol;
 }
 
-static const char *buffer_pointer(Printer *printer, const Buffer *buffer, bool writes)
+static const char *buffer_pointer(Printer *printer, const Node *node, bool writes)
 {
+    const Buffer *buffer = node->access.buffer;
     const Routine *routine = printer->routine;
     switch (buffer->home) {
     case IN_CONSTANT:
         return backend_of(printer->source->program)
-            ->constant(constant_pointer(printer->source, buffer));
+            ->constant(constant_symbol(printer->source, node));
     case IN_CACHE:
         return from_frame(printer, elements[buffer->type.element].stored, buffer->name,
                           format("(frame->cache + %" PRId64 ")", buffer->offset));
@@ -152,7 +133,7 @@ static const char *buffer_pointer(Printer *printer, const Buffer *buffer, bool w
 
 static const char *pointer(Printer *printer, const Node *node, bool writes)
 {
-    const char *base = buffer_pointer(printer, node->access.buffer, writes);
+    const char *base = buffer_pointer(printer, node, writes);
     return node->access.offset ? format("%s + %" PRId64, base, node->access.offset) : base;
 }
 
@@ -210,7 +191,8 @@ static void print_call(Printer *printer, const Node *call)
             call->cache ? format("frame->cache + %" PRId64, call->cache->offset) : "NULL";
     if (call->access.buffer)
         arguments[count++] = pointer(printer, call, true);
-    call_line(&printer->body, library->function, count, arguments, ";");
+    call_line(&printer->body, call_function(printer->source->program->target, call), count,
+              arguments, ";");
 }
 
 /* The model's nodes that a kernel works for. */

@@ -3,9 +3,6 @@
 
 #include "codegen/emit.h"
 
-static const char *const phase_constants[N_PHASES] = {"PREPARE", "COUNT", "FORWARD", "BACKWARD",
-                                                      "WEIGHTS", "NORM",  "UPDATE",  "AFTER_STEP"};
-
 const Backend *backend_of(const Program *program)
 {
     static const Backend *const backends[N_TARGETS] = {
@@ -22,43 +19,10 @@ static void print_stash(StageSource *source, const Piece *piece, bool second, Te
     line(text, "typedef struct {");
     for (int i = 0; i < piece->n_stashed; i++) {
         const Buffer *buffer = piece->stashed[i];
-        print_member(text, &scope, symbol_of(source->members, buffer), buffer->name, buffer->type,
+        print_member(text, &scope, symbol_of(&source->members, buffer), buffer->name, buffer->type,
                      true);
     }
     line(text, "} %sStash;\n", second ? "Second" : "");
-}
-
-static const char *flags_text(unsigned flags)
-{
-    static const char *const names[] = {"RT_TAKE", "RT_FREE", "RT_KEEP", "RT_REPLAY",
-                                        "RT_EVERYONE"};
-    const char *text = "";
-    for (int bit = 0; bit < LENGTH(names); bit++)
-        if (flags & 1U << bit)
-            text = format("%s%s%s", text, *text ? " | " : "", names[bit]);
-    return *text ? text : "0";
-}
-
-/* Returns the RtTable's initialiser. */
-static const char *print_table(const Program *program, const char *symbol, Schedule schedule,
-                               Text *text)
-{
-    static const char *const verbs[] = {"RT_RUN",    "RT_CLEAR",  "RT_REDUCE",
-                                        "RT_GATHER", "RT_REPORT", "RT_NARROW"};
-    if (!schedule.n_actions)
-        return "{0, NULL}";
-    line(text, "static const RtAction %s[] = {", symbol);
-    line(text, "/* verb, target, steps ahead, microbatch, flags */");
-    for (const RtAction *action = schedule.actions; action < schedule.actions + schedule.n_actions;
-         action++)
-        line(text, "{%s, %s, %d, %d, %s},", verbs[action->verb],
-             action->verb == RT_RUN
-                 ? format("%s%s", piece_of(*action) >= program->n_stages ? "PHASES + " : "",
-                          phase_constants[phase_of(*action)])
-                 : format("%d /* %s */", action->target, program->groups[action->target]->name),
-             action->ahead, action->microbatch, flags_text(action->flags));
-    line(text, "};\n");
-    return format("{%d, %s}", schedule.n_actions, symbol);
 }
 
 static const char *index_text(int index)
@@ -117,9 +81,9 @@ static void print_task(StageSource *source, const Program *program, const Task *
             name, text_close(&routines));
     fprintf(text->out, "static const RtPiece %s_pieces[] = {\n%s};\n\n", name, text_close(&pieces));
     const char *preparation =
-        print_table(program, format("%s_preparation", name), worker->preparation, text);
-    const char *survey = print_table(program, format("%s_survey", name), worker->survey, text);
-    const char *table = print_table(program, format("%s_table", name), worker->schedule, text);
+        print_actions(source, format("%s_preparation", name), worker->preparation, text);
+    const char *survey = print_actions(source, format("%s_survey", name), worker->survey, text);
+    const char *table = print_actions(source, format("%s_table", name), worker->schedule, text);
 
     line(summary, "/* %s */ {", name);
     line(summary, ".n_routines = %sPHASES, .routines = %s_routines,", n_pieces > 1 ? "2 * " : "",
@@ -133,14 +97,18 @@ static void print_task(StageSource *source, const Program *program, const Task *
 
 static void reserve_symbols(StageSource *source, const Program *program)
 {
-    table_set(&source->globals, "plan", source);
+    static const char *const own[] = {"plan", "action", "fill_tables", "this_stage"};
+    for (int i = 0; i < LENGTH(own); i++)
+        table_set(&source->globals, own[i], NEW(permanent, int, 1));
     for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++) {
         for (int i = 0; i < 2 * N_PHASES; i++)
-            table_set(&source->globals, routine_symbol(task, i % N_PHASES, i >= N_PHASES), source);
+            table_set(&source->globals, routine_symbol(task, i % N_PHASES, i >= N_PHASES),
+                      NEW(permanent, int, 1));
         static const char *const arrays[] = {"routines", "pieces", "preparation", "survey",
                                              "table"};
         for (int i = 0; i < LENGTH(arrays); i++)
-            table_set(&source->globals, format("%s_%s", task_names[task->kind], arrays[i]), source);
+            table_set(&source->globals, format("%s_%s", task_names[task->kind], arrays[i]),
+                      NEW(permanent, int, 1));
     }
 }
 
@@ -167,24 +135,33 @@ static void print_title(const Program *program, int index, Text *text)
     line(text, "#include \"plan.h\"\n");
 }
 
-const char *print_stage(const Program *program, int stage, Table *members)
+const char *print_stage(const Program *program, int stage, Linked *linked)
 {
     StageSource source = {program,
-                          members,
+                          stage,
+                          linked,
+                          .members.arena = permanent,
+                          .values.arena = permanent,
                           .globals.arena = permanent,
                           .locals.arena = permanent,
                           .shared.arena = permanent,
                           .printed.arena = permanent};
     reserve_symbols(&source, program);
     Text tasks, summary, file;
-    Text *parts[] = {&source.constants, &source.descriptors, &source.kernels, &tasks, &summary};
+    Text *parts[] = {
+        &source.types,  &source.constants, &source.descriptors, &source.kernels, &tasks,
+        &source.tables, &summary};
     for (int i = 0; i < LENGTH(parts); i++)
         text_open(parts[i]);
+    print_types(&source);
+    line(&source.tables, "/* verb, target, steps ahead, microbatch, flags */");
+    line(&source.tables, "static void fill_tables(void)");
+    line(&source.tables, "{");
+    line(&source.tables, "RtAction *next;");
     line(&summary, "static const RtStage this_stage = {");
     line(&summary, ".plan = &plan,");
     line(&summary, ".index = %d,", stage);
     line(&summary, ".programs = {");
-    table_set(&source.globals, "this_stage", &source);
     for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++)
         if (task->available)
             print_task(&source, program, task, stage, &tasks, &summary);
@@ -193,12 +170,14 @@ const char *print_stage(const Program *program, int stage, Table *members)
     line(&summary, "},");
     line(&summary, "};\n");
     fputc('\n', source.descriptors.out);
+    line(&source.tables, "}\n");
 
     text_open(&file);
     print_title(program, stage, &file);
     for (int i = 0; i < LENGTH(parts); i++)
         fputs(text_close(parts[i]), file.out);
-    fputs("int main(int argc, char **argv)\n{\n    return rt_main(&this_stage, argc, argv);\n}\n",
+    fputs("int main(int argc, char **argv)\n{\n    fill_tables();\n    return rt_main(&this_stage, "
+          "argc, argv);\n}\n",
           file.out);
     return text_close(&file);
 }

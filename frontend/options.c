@@ -43,7 +43,7 @@ static const char compile_help[] =
     "  --deferred-batchnorm take running statistics from the whole batch\n"
     "  --channel-slots N    messages that fit between two processes (default: as needed)\n"
     "  --target NAME        where the stages run: cpu or cuda (default: cpu)\n"
-    "  --precision NAME     f32, or for cuda also tf32 or bf16 (default: f32)\n"
+    "  --precision NAME     f32, bf16, or for cuda also tf32 (default: f32)\n"
     "  --dump-ir[=PASS]     print the IR after every pass, or after one\n"
     "  --dump-format NAME   text, or dot for Graphviz (default: text)\n"
     "  --freeze PATTERN     do not train the parameters that match, such as 'encoder.*'\n"

@@ -146,10 +146,8 @@ static Program *meet_limit(Model *model)
 Program *compile(Model *model, const char *dump)
 {
     const Target *target = &targets[model->settings.target];
-    Precision precision = model->settings.precision;
-    if (precision != PRECISION_F32 &&
-        !(precision == PRECISION_TF32 ? target->has_tf32 : target->has_bf16))
-        fail("pipecc", "the %s target supports only --precision f32", target->name);
+    if (model->settings.precision == PRECISION_TF32 && !target->has_tf32)
+        fail("pipecc", "the %s target supports only --precision f32 and bf16", target->name);
     if (!model->settings.memory)
         return run_passes((Program){.model = model}, dump);
     Program *program = meet_limit(model);
