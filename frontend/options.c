@@ -54,6 +54,7 @@ static const char compile_help[] =
     "  --betas X,Y          for adam and adamw\n"
     "  --eps X              for adam and adamw\n"
     "  --weight-decay X     as PyTorch applies it for the optimizer\n"
+    "  --no-decay PATTERN   spare the parameters that match from weight decay\n"
     "  --clip-norm X        the largest norm of the whole gradient\n"
     "For a graph from ONNX:\n"
     "  --dim NAME=SIZE      the size of an open axis\n"
@@ -83,6 +84,7 @@ typedef enum {
     FLAG_DUMP_FORMAT,
     FLAG_FREEZE,
     FLAG_TRAIN,
+    FLAG_NO_DECAY,
     FLAG_DIM,
     FLAG_LOSS,
     FLAG_LOSS_OUTPUT,
@@ -122,6 +124,7 @@ static const char *const flag_names[N_FLAGS + 1] = {
     [FLAG_CLUSTER] = "--cluster",
     [FLAG_FREEZE] = "--freeze",
     [FLAG_TRAIN] = "--train",
+    [FLAG_NO_DECAY] = "--no-decay",
     [FLAG_DIM] = "--dim",
     [FLAG_LOSS] = "--loss",
     [FLAG_LOSS_OUTPUT] = "--loss-output",
@@ -260,6 +263,11 @@ static void set_key(json_t *keys, Flag flag, const char *value)
         json_object_set_new_nocheck(section(keys, "dims"),
                                     format("%.*s", (int)(equals - value), value),
                                     json_integer(parse_count(name, equals + 1, MAX_ELEMENTS)));
+    } else if (flag == FLAG_NO_DECAY) {
+        json_t *train = section(keys, "train");
+        if (!json_object_get(train, key))
+            json_object_set_new(train, key, json_array());
+        json_array_append_new(json_object_get(train, key), parse_name(name, value));
     } else if (flag == FLAG_LOSS && find_word(value, LOSS_NAMES) < 0) {
         json_object_set_new(keys, "loss", parse_name(name, value));
     } else if (flag <= FLAG_LABEL) {
@@ -368,8 +376,6 @@ static void set_switch(Options *options, Flag flag)
 
 static _Noreturn void unknown_flag(const char *name)
 {
-    if (find_word(name, WORDS("--checkpoint", "--checkpoint-every", "--resume")) >= 0)
-        fail("pipecc", "%s is not supported yet", name);
     Suggestion suggestion = {.word = name};
     for (int i = 0; i < N_FLAGS; i++)
         suggestion_consider(&suggestion, flag_names[i]);
@@ -389,7 +395,8 @@ static int parse_flag(Options *options, int n_words, char *const *words)
 {
     const char *name = format("%.*s", (int)strcspn(words[0], "="), words[0]);
     int length = rt_option_length(n_words, words);
-    if (length) {
+    /* A flag of both kinds, such as --lr, is compiled in wherever there is a compilation. */
+    if (length && (options->command == COMMAND_RUN || find_word(name, flag_names) < 0)) {
         bool for_profile = find_word(name, WORDS("--data", "--init", "--steps", "--threads")) >= 0;
         if (!runs(options) && !(for_profile && options->command == COMMAND_PROFILE))
             usage_error("%s is a flag of `pipecc run` and `pipecc train`", name);
