@@ -137,7 +137,7 @@ typedef struct {
 
 const char *new_global(StageSource *source, const char *name);
 void print_types(StageSource *source);
-const char *constant_symbol(StageSource *source, const Node *node);
+const char *constant_symbol(StageSource *source, const Buffer *buffer, const char *reader);
 /* Declares it in `text`, and returns the RtTable's initialiser. */
 const char *print_actions(StageSource *source, const char *symbol, Schedule schedule, Text *text);
 void print_routine(StageSource *source, const Task *task, const Routine *routine, Text *text);

@@ -15,6 +15,7 @@ typedef struct {
     Table scope;    /* the routine's symbols */
     Table declared; /* from a pointer's initialiser, or its buffer, to its symbol */
     Text head, body;
+    const ModelNode *origin; /* of the step being printed */
 } Printer;
 
 const char *routine_symbol(const Task *task, Phase phase, bool second)
@@ -100,14 +101,13 @@ static const char *scratch_pointer(Printer *printer, const Buffer *buffer)
     return *symbol;
 }
 
-static const char *buffer_pointer(Printer *printer, const Node *node, bool writes)
+static const char *buffer_pointer(Printer *printer, const Buffer *buffer, bool writes)
 {
-    const Buffer *buffer = node->access.buffer;
     const Routine *routine = printer->routine;
     switch (buffer->home) {
     case IN_CONSTANT:
         return backend_of(printer->source->program)
-            ->constant(constant_symbol(printer->source, node));
+            ->constant(constant_symbol(printer->source, buffer, printer->origin->name));
     case IN_CACHE:
         return from_frame(printer, elements[buffer->type.element].stored, buffer->name,
                           format("(frame->cache + %" PRId64 ")", buffer->offset));
@@ -133,7 +133,7 @@ static const char *buffer_pointer(Printer *printer, const Node *node, bool write
 
 static const char *pointer(Printer *printer, const Node *node, bool writes)
 {
-    const char *base = buffer_pointer(printer, node, writes);
+    const char *base = buffer_pointer(printer, node->access.buffer, writes);
     return node->access.offset ? format("%s + %" PRId64, base, node->access.offset) : base;
 }
 
@@ -256,6 +256,7 @@ void print_routine(StageSource *source, const Task *task, const Routine *routine
     text_open(&printer.body);
     printer.head.depth = printer.body.depth = 1;
     for (const Step *step = routine->steps; step < routine->steps + routine->n_steps; step++) {
+        printer.origin = (step->call ? step->call : step->kernel->nodes[0])->origin;
         if (step->call)
             print_call(&printer, step->call);
         else

@@ -100,9 +100,8 @@ static const char *link_values(StageSource *source, const Buffer *buffer, const 
     return symbol;
 }
 
-const char *constant_symbol(StageSource *source, const Node *node)
+const char *constant_symbol(StageSource *source, const Buffer *buffer, const char *reader)
 {
-    const Buffer *buffer = node->access.buffer;
     if (*symbol_of(&source->printed, buffer))
         return *symbol_of(&source->printed, buffer);
     /* The element, and then the values as they are in memory: a scalar's first bytes. */
@@ -115,7 +114,7 @@ const char *constant_symbol(StageSource *source, const Node *node)
     const char **symbol = (const char **)table_slot(&source->values, key, (size_t)(end - key));
     if (!*symbol) {
         /* Not the buffer's name, which may be that of an equal constant in another stage. */
-        const char *name = new_global(source, format("%s.values", node_label(node)));
+        const char *name = new_global(source, format("%s.values", reader));
         *symbol = count > MOST_IN_SOURCE ? link_values(source, buffer, name, key + 1)
                                          : print_values(source, buffer, name);
     }

@@ -19,7 +19,6 @@ typedef struct {
 
 struct RtTally {
     const RtProcess *process;
-    RtTask task;
     RtProfile *profile; /* in rank 0 */
     int64_t first_step, last_step, n_rows;
     Cell **rows; /* by id * RT_TALLY_KINDS + kind; NULL for what has not run */
@@ -35,10 +34,11 @@ RtTally *rt_tally_open(const RtProcess *process)
     if (!rt_tally_is_wanted() && !process->options->profile)
         return NULL;
     RtTally *tally = rt_allocate(1, sizeof *tally);
-    *tally = (RtTally){process, process->options->predict ? RT_PREDICT : RT_TRAIN,
-                       .first_step = INT64_MAX};
+    *tally = (RtTally){process, .first_step = INT64_MAX};
     if (process->options->profile && process->place.rank == 0)
-        tally->profile = rt_profile_open(process->plan, tally->task, process->place.folder);
+        tally->profile =
+            rt_profile_open(process->plan, process->options->predict ? RT_PREDICT : RT_TRAIN,
+                            process->place.folder);
     return tally;
 }
 
@@ -54,8 +54,6 @@ static void grow(RtTally *tally, int64_t n_rows)
 
 void rt_tally_add(RtTally *tally, RtTallyKind kind, int id, int64_t step, double seconds)
 {
-    if (tally->process->data->task != tally->task)
-        return;
     int64_t row = (int64_t)id * RT_TALLY_KINDS + kind;
     if (row >= tally->n_rows)
         grow(tally, 2 * row + 1);

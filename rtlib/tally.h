@@ -42,7 +42,6 @@ bool rt_tally_is_wanted(void);
 RtTally *rt_tally_open(const RtProcess *process);
 void rt_tally_close(RtTally *tally);
 
-/* It counts only training, or with --predict only prediction. */
 void rt_tally_add(RtTally *tally, RtTallyKind kind, int id, int64_t step, double seconds);
 
 #endif

@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     RtProcess *process; /* NULL while nothing is measured */
+    RtProcess *paused;
     RtTrace *trace;
     RtTally *tally;
     double latest;  /* the end of the last slice */
@@ -92,7 +93,7 @@ static void take_mark(const RtFrame *frame, const RtInterlude *call)
 
 void rt_mark(const RtFrame *frame, int mark)
 {
-    if (timing.tally)
+    if (timing.tally && timing.process)
         rt_device_interlude(frame, (RtInterlude){take_mark, .number = mark});
 }
 
@@ -103,6 +104,18 @@ void rt_timing_meet(const RtTeam *team, const RtAction *action, int64_t step)
         return;
     rt_meet(timing.process->transport, team);
     rt_timing_note(RT_SLICE_TEAM, action, step);
+}
+
+void rt_timing_pause(void)
+{
+    timing.paused = timing.process;
+    timing.process = NULL;
+}
+
+void rt_timing_resume(void)
+{
+    timing.process = timing.paused;
+    timing.latest = timing.tallied = rt_seconds();
 }
 
 void rt_timing_end_warm_up(void)

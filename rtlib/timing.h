@@ -25,6 +25,10 @@ typedef struct {
 void rt_timing_start(RtProcess *process, int64_t steps);
 double rt_timing_finish(void);
 
+/* Leaves out the tasks between them. */
+void rt_timing_pause(void);
+void rt_timing_resume(void);
+
 /* Ends a slice when the device gets this far. */
 void rt_timing_note(RtSliceKind kind, const RtAction *action, int64_t step);
 /* Sets the wait for a team apart from the exchange that follows. */
