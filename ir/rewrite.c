@@ -61,12 +61,21 @@ void rewrite_end(Rewrite *rewrite)
 
 void graph_prune(Graph *graph)
 {
-    Rewrite rewrite = rewrite_begin(graph);
     const bool *live = graph_live(graph);
-    EACH_NODE (node, graph)
-        if (live[node->id])
-            rewrite_copy(&rewrite, node);
-    rewrite_end(&rewrite);
+    for (int i = 0; i < graph->n_overwrites; i++) {
+        Overwrite *mark = &graph->overwrites[i];
+        mark->before = mark->before && live[mark->before->id] ? mark->before : NULL;
+        mark->after = mark->after && live[mark->after->id] ? mark->after : NULL;
+    }
+    int count = 0;
+    for (int id = 0; id < graph->n_nodes; id++) {
+        if (!live[id])
+            continue;
+        graph->nodes[count] = graph->nodes[id];
+        graph->nodes[count]->id = count;
+        count++;
+    }
+    graph->n_nodes = count;
 }
 
 Node **graph_copy_marked(Builder *b, Graph *from, const bool *marked)

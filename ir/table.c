@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ir/diagnostic.h"
+
 /* FNV-1a. */
 uint64_t hash_bytes(const void *bytes, size_t length)
 {
@@ -11,12 +13,19 @@ uint64_t hash_bytes(const void *bytes, size_t length)
     return hash;
 }
 
-static TableEntry *probe(const Table *table, const void *key, size_t length)
+static uint32_t short_hash(const void *key, size_t length)
 {
     uint64_t hash = hash_bytes(key, length);
-    for (size_t i = hash ^ (hash >> 32);; i++) {
+    return (uint32_t)(hash ^ (hash >> 32));
+}
+
+/* Keys lie all over memory, so one is looked at only if its hash agrees. */
+static TableEntry *probe(const Table *table, const void *key, size_t length, uint32_t hash)
+{
+    for (size_t i = hash;; i++) {
         TableEntry *entry = &table->entries[i & (table->capacity - 1)];
-        if (!entry->key || (entry->length == length && memcmp(entry->key, key, length) == 0))
+        if (!entry->key || (entry->hash == hash && entry->length == length &&
+                            memcmp(entry->key, key, length) == 0))
             return entry;
     }
 }
@@ -26,19 +35,23 @@ static void enlarge(Table *table)
     Table old = *table;
     table->capacity = MAX(16, 2 * old.capacity);
     table->entries = NEW(table->arena, TableEntry, table->capacity);
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.entries[i].key)
-            *probe(table, old.entries[i].key, old.entries[i].length) = old.entries[i];
+    for (const TableEntry *entry = old.entries; old.capacity--; entry++)
+        if (entry->key)
+            *probe(table, entry->key, entry->length, entry->hash) = *entry;
 }
 
 void **table_slot(Table *table, const void *key, size_t length)
 {
+    if (length > UINT32_MAX)
+        fail("pipecc", "a name or a constant takes more than 4 GiB");
     if (2 * table->count >= table->capacity)
         enlarge(table);
-    TableEntry *entry = probe(table, key, length);
+    uint32_t hash = short_hash(key, length);
+    TableEntry *entry = probe(table, key, length, hash);
     if (!entry->key) {
         entry->key = memcpy(NEW(table->arena, char, length + 1), key, length);
-        entry->length = length;
+        entry->length = (uint32_t)length;
+        entry->hash = hash;
         table->count++;
     }
     return &entry->value;
@@ -51,5 +64,6 @@ void table_set(Table *table, const char *name, void *value)
 
 void *table_get(const Table *table, const char *name)
 {
-    return table->count ? probe(table, name, strlen(name))->value : NULL;
+    size_t length = strlen(name);
+    return table->count ? probe(table, name, length, short_hash(name, length))->value : NULL;
 }

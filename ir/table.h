@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *key; /* a copy, ending in a zero byte; NULL in an empty entry */
-    size_t length;
+    uint32_t length, hash;
     void *value;
 } TableEntry;
 
