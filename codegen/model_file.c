@@ -140,6 +140,20 @@ static json_t *constants_json(const Model *model)
     return constants;
 }
 
+static json_t *groups_json(const Settings *settings)
+{
+    json_t *groups = json_array();
+    for (int i = 0; i < settings->n_parameter_groups; i++) {
+        const ParameterGroup *group = &settings->parameter_groups[i];
+        const Tuning *tuning = &group->tuning;
+        json_t *entry = json_pack("{s:o}", "match", names_json(group->n_patterns, group->patterns));
+        set_if(entry, "lr_scale", tuning->scales_rate, json_real(tuning->rate_scale));
+        set_if(entry, "weight_decay", tuning->sets_decay, json_real(tuning->decay));
+        json_array_append_new(groups, entry);
+    }
+    return groups;
+}
+
 static json_t *train_json(const Settings *settings)
 {
     const Optimizer *o = &settings->optimizer;
@@ -161,6 +175,7 @@ static json_t *train_json(const Settings *settings)
     set_if(train, "fixed_microbatch", settings->fixed_microbatch, json_true());
     set_if(train, "clip_norm", settings->clip_norm > 0, json_real(settings->clip_norm));
     json_object_set_new(train, "optimizer", optimizer);
+    set_if(train, "groups", settings->n_parameter_groups, groups_json(settings));
     return train;
 }
 

@@ -1,53 +1,7 @@
-/* Prints what all stages agree on: plan.h has the structs of the state and of the messages, and
- * plan.c describes them to the runtime. */
+/* Prints plan.c, which describes to the runtime what all stages agree on. */
 #include <inttypes.h>
 
 #include "codegen/emit.h"
-
-static void print_group_struct(const Group *group, Table *members, Text *text)
-{
-    Table scope = {.arena = permanent};
-    line(text, "typedef struct {");
-    for (int i = 0; i < group->n_tensors; i++) {
-        const Tensor *tensor = group->tensors[i];
-        print_member(text, &scope, symbol_of(members, tensor), tensor->name, tensor->type,
-                     type_bytes(tensor->type) >= ALIGNMENT);
-    }
-    line(text, "} %s;\n", group_type(group));
-}
-
-static void print_message_struct(const Task *task, int index, Table *members, Text *text)
-{
-    const Channel *channel = &task->channels[index];
-    if (!channel->n_fields)
-        return;
-    Table scope = {.arena = permanent};
-    line(text, "typedef struct {");
-    for (int i = 0; i < channel->n_fields; i++) {
-        const Field *field = channel->fields[i];
-        print_member(text, &scope, symbol_of(members, field), field->name, field->type, true);
-    }
-    line(text, "} %s;\n", message_type(task, index));
-}
-
-const char *print_plan_header(const Program *program, Table *members)
-{
-    Text text;
-    text_open(&text);
-    line(&text, "/* " SIGNATURE ". The state and the messages of %s. */",
-         in_comment(program->model->name));
-    line(&text, "%s", backend_of(program)->includes);
-    line(&text, "extern const RtPlan plan;\n");
-    line(
-        &text,
-        "enum { PREPARE, COUNT, FORWARD, BACKWARD, WEIGHTS, NORM, UPDATE, AFTER_STEP, PHASES };\n");
-    for (int i = 0; i < program->n_groups; i++)
-        print_group_struct(program->groups[i], members, &text);
-    for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++)
-        for (int i = 0; i < task->n_channels; i++)
-            print_message_struct(task, i, members, &text);
-    return text_close(&text);
-}
 
 static const char *numbers(int count, const int64_t *values)
 {
@@ -170,6 +124,34 @@ static void print_task_plan(const Program *program, const Task *task, Text *text
     line(text, "},");
 }
 
+/* The moments have the names that PyTorch gives them. */
+static void print_optimizer(const Program *program, Text *text)
+{
+    const Settings *settings = &program->model->settings;
+    const Optimizer *optimizer = &settings->optimizer;
+    int n_moments = 0;
+    for (int i = 0; i < program->n_groups; i++)
+        n_moments = MAX(n_moments, program->groups[i]->moments);
+    line(text, ".optimizer = {");
+    line(text, ".rate = %.17g, .decay = %.17g,", optimizer->lr, optimizer->weight_decay);
+    line(text, ".n_moments = %d, .moments = {%s},", n_moments,
+         optimizer->kind == OPTIMIZER_SGD ? "\"momentum_buffer\""
+                                          : "\"exp_avg\", \"exp_avg_sq\", \"max_exp_avg_sq\"");
+    line(text, ".norm_reporters = %d,", settings->clip_norm > 0 ? 1 : program->norm->members);
+    line(text, "},");
+}
+
+/* Checkpoints hold this number, so it must not change with the compiler. It leaves out what may
+ * depend on the microbatch's size: literals and attributes. */
+static uint64_t graph_hash(const Model *model)
+{
+    uint64_t hash = 0;
+    for (int i = 0; i < model->n_nodes; i++)
+        for (const char *letter = model->nodes[i].op; *letter; letter++)
+            hash = hash * 131 + (unsigned char)*letter;
+    return hash;
+}
+
 const char *print_plan_source(const Program *program, uint64_t fingerprint)
 {
     const Model *model = program->model;
@@ -184,6 +166,7 @@ const char *print_plan_source(const Program *program, uint64_t fingerprint)
     line(&text, ".version = %d,", RT_DESCRIPTOR_VERSION);
     line(&text, ".model = %s,", c_string(model->name));
     line(&text, ".fingerprint = 0x%016" PRIx64 ",", fingerprint);
+    line(&text, ".graph = 0x%016" PRIx64 ",", graph_hash(model));
     line(&text, ".microbatch = %" PRId64 ",", model->settings.microbatch);
     line(&text, ".n_stages = %d,", program->n_stages);
     line(&text, ".replicas = %s,", int_array(program->n_stages, replicas));
@@ -192,6 +175,8 @@ const char *print_plan_source(const Program *program, uint64_t fingerprint)
     for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++)
         if (task->available)
             print_task_plan(program, task, &text);
+    if (program->norm)
+        print_optimizer(program, &text);
     line(&text, ".step_seconds = %.6g, .idle_share = %.4f,", program->timeline.step_seconds,
          program->timeline.idle_share);
     line(&text, "};");

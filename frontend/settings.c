@@ -99,10 +99,40 @@ static Optimizer read_optimizer(const char *place, json_t *entry)
     return optimizer;
 }
 
+static void add_parameter_group(Settings *settings, const char *place, const char *key,
+                                const json_t *patterns, Tuning tuning)
+{
+    if (!json_array_size(patterns))
+        fail_expected(place, key, "a list of at least one pattern", patterns);
+    PUSH(permanent, settings->parameter_groups, settings->n_parameter_groups,
+         (ParameterGroup){place, (int)json_array_size(patterns), read_names(place, key, patterns),
+                          tuning});
+}
+
+static void read_parameter_groups(const char *place, const json_t *train, Settings *settings)
+{
+    const json_t *groups = optional_list(place, train, "groups");
+    for (size_t i = 0; i < json_array_size(groups); i++) {
+        const char *own = format("%s.groups[%zu]", place, i);
+        json_t *entry = json_array_get(groups, i);
+        check_keys(own, entry, WORDS("match", "lr_scale", "weight_decay"));
+        add_parameter_group(settings, own, "match", json_object_get(entry, "match"),
+                            (Tuning){json_object_get(entry, "lr_scale") != NULL,
+                                     json_object_get(entry, "weight_decay") != NULL,
+                                     optional_amount(own, entry, "lr_scale", 0),
+                                     optional_amount(own, entry, "weight_decay", 0)});
+    }
+    const json_t *spared = json_object_get(train, "no_decay");
+    if (spared)
+        add_parameter_group(settings, format("%s.no_decay", place), "no_decay", spared,
+                            (Tuning){.sets_decay = true});
+}
+
 static void read_train(const char *place, json_t *train, Settings *settings)
 {
     check_keys(place, train,
-               WORDS("batch", "microbatch", "fixed_microbatch", "clip_norm", "optimizer"));
+               WORDS("batch", "microbatch", "fixed_microbatch", "clip_norm", "optimizer", "groups",
+                     "no_decay"));
     settings->fixed_microbatch = optional_switch(place, train, "fixed_microbatch");
     settings->batch = optional_count(place, train, "batch", MAX_BATCH);
     settings->microbatch = optional_count(place, train, "microbatch", MAX_BATCH);
@@ -111,6 +141,7 @@ static void read_train(const char *place, json_t *train, Settings *settings)
         fail(place, "'clip_norm' must be above 0; leave it out for no clipping");
     settings->optimizer =
         read_optimizer(format("%s.optimizer", place), optional_object(place, train, "optimizer"));
+    read_parameter_groups(place, train, settings);
 }
 
 static void read_replicas(const char *place, const json_t *value, Settings *settings)

@@ -179,6 +179,8 @@ typedef struct {
     Precision precision;
     bool dumps_dot; /* rather than text */
     bool exposes;   /* every value of the model to --debug and verify: see passes/expose.c */
+    int n_dumped;
+    const char **dumped; /* the names of the values that `pipecc verify --dump` needs kept */
 } Settings;
 
 #define OLDEST_OPSET 11

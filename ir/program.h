@@ -146,7 +146,7 @@ typedef struct Program {
     Timeline timeline;
     int n_groups;
     Group **groups;
-    Group *norm; /* the total for clipping, if there is one */
+    Group *norm; /* the square of the gradient's norm, if the model trains */
     Graph after_step;
     Task tasks[RT_TASKS];
     int *row_axes; /* of the outputs */

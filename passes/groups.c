@@ -101,11 +101,13 @@ static Group *find_group(Program *program, Table *groups, const Tensor *tensor)
         delayed ? program->stages[stage_of(program, piece_at(program, tensor->first_reader))].delay
                 : 0;
 
-    int *key = NEW(groups->arena, int, 2 + tensor->n_holders);
-    key[0] = kind;
-    key[1] = delay;
-    memcpy(key + 2, tensor->holders, (size_t)tensor->n_holders * sizeof *key);
-    void **group = table_slot(groups, key, (size_t)(2 + tensor->n_holders) * sizeof *key);
+    Tuning tuning = tensor->trained ? tensor->tuning : (Tuning){0};
+    const double traits[] = {kind, delay, tuning.scales_rate ? tuning.rate_scale : 1,
+                             tuning.sets_decay ? tuning.decay : -1};
+    size_t holders_bytes = (size_t)tensor->n_holders * sizeof *tensor->holders;
+    char *key = NEW(groups->arena, char, sizeof traits + holders_bytes);
+    memcpy(mempcpy(key, traits, sizeof traits), tensor->holders, holders_bytes);
+    void **group = table_slot(groups, key, sizeof traits + holders_bytes);
     if (!*group)
         *group = new_group(program, names[kind],
                            (Group){.kind = kind,
@@ -132,7 +134,7 @@ void form_groups(Program *program)
         for (int i = 0; i < RT_TOTALS; i++)
             group_add(totals, program->tasks[kind].totals[i]);
     }
-    if (model->loss && model->settings.clip_norm > 0) {
+    if (model->loss) {
         program->norm = new_totals_group(program, "norm", 0, program->n_stages);
         group_add(program->norm, new_total("squares", (Type){.element = F32}));
     }

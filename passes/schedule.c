@@ -65,9 +65,10 @@ static void add_end_of_step(const Program *program, Task *task, int stage)
     add_for_groups(program, task, stage, table, RT_REDUCE, GROUP_TRAINED);
     add_for_groups(program, task, stage, table, RT_REDUCE, GROUP_TRACKED);
     add_once(task, stage, PHASE_NORM, table);
-    add_for_group(task, table, RT_REDUCE, program->norm);
+    if (program->model->settings.clip_norm > 0) /* otherwise no stage waits for another's norm */
+        add_for_group(task, table, RT_REDUCE, program->norm);
     add_once(task, stage, PHASE_UPDATE, table);
-    add_for_group(task, table, RT_CLEAR, program->norm);
+    add_for_group(task, table, RT_REPORT, program->norm);
     add_for_groups(program, task, stage, table, RT_CLEAR, GROUP_TRACKED);
     add_for_groups(program, task, stage, table, RT_GATHER, GROUP_TRAINED);
     add_once(task, stage, PHASE_AFTER_STEP, table);

@@ -1,18 +1,18 @@
 /* Adds the end of a step to the training graph: the gradient's norm, the optimizer, the running
  * statistics and after_step. An optimizer is one map over a process's shard of a whole group, with
- * PyTorch's arithmetic. */
+ * PyTorch's arithmetic. It changes nothing in a process that has seen a loss or a gradient that is
+ * not finite. */
 #include <math.h>
 
 #include "passes/list.h"
-
-enum { MOST_MOMENTS = 3 };
 
 typedef struct {
     Builder *b;
     const Optimizer *settings;
     Tensor *shard;
+    Node *rate;
     int n_moments;
-    Node *moments[MOST_MOMENTS]; /* their new values */
+    Node *old_moments[RT_MOST_MOMENTS], *moments[RT_MOST_MOMENTS];
 } Update;
 
 static Node *next_moment(Update *update)
@@ -20,7 +20,7 @@ static Node *next_moment(Update *update)
     Node *moment = ir_read(update->b, &op_moment, update->shard);
     moment->args.n_ints = 1;
     moment->args.ints = INTS(update->n_moments).ints;
-    return moment;
+    return update->old_moments[update->n_moments] = moment;
 }
 
 static Node *blend_moment(Update *update, double kept, Node *added)
@@ -34,7 +34,7 @@ static Node *sgd_change(Update *update, Node *gradient)
     Builder *b = update->b;
     const Optimizer *settings = update->settings;
     if (settings->momentum == 0)
-        return ir_scale(b, gradient, settings->lr);
+        return ir_mul(b, gradient, update->rate);
     Node *added = gradient;
     if (settings->dampening != 0) { /* which spares the first step */
         Node *later = ir_cast(b, ir_with(b, &op_greater, ir_frame(b, &op_step, I64), 0), F32);
@@ -43,7 +43,7 @@ static Node *sgd_change(Update *update, Node *gradient)
     Node *velocity = blend_moment(update, settings->momentum, added);
     if (settings->nesterov)
         velocity = ir_add(b, gradient, ir_scale(b, velocity, settings->momentum));
-    return ir_scale(b, velocity, settings->lr);
+    return ir_mul(b, velocity, update->rate);
 }
 
 /* 1 / (1 - beta^t), for the t-th update. */
@@ -59,7 +59,7 @@ static Node *adam_change(Update *update, Node *gradient)
     Builder *b = update->b;
     const Optimizer *settings = update->settings;
     const double *betas = settings->betas;
-    Node *rate = ir_scale(b, bias_correction(b, betas[0]), settings->lr);
+    Node *rate = ir_mul(b, bias_correction(b, betas[0]), update->rate);
     Node *boost = ir_unary(b, &op_sqrt, bias_correction(b, betas[1]));
     Node *mean = blend_moment(update, betas[0], ir_scale(b, gradient, 1 - betas[0]));
     Node *square = ir_mul(b, gradient, gradient);
@@ -80,35 +80,63 @@ static Node *clip_factor(const Program *program, Builder *b)
     return ir_with(b, &op_min, ir_div(b, limit, ir_with(b, &op_add, norm, 1e-6)), 1);
 }
 
+static Node *is_finite(Builder *b, Tensor *total)
+{
+    Node *value = ir_read(b, &op_sums, total);
+    return ir_with(b, &op_equal, ir_sub(b, value, value), 0);
+}
+
+/* Only the first stage has the loss. */
+static Node *step_is_sound(const Program *program, Builder *b)
+{
+    Node *sound = is_finite(b, program->norm->tensors[0]);
+    if (b->piece > 0)
+        return sound;
+    return ir_binary(b, &op_and, sound, is_finite(b, main_task(program)->totals[RT_TOTAL_LOSS]));
+}
+
+/* Weights may hold a mask's infinities, which a decay of zero must not turn into NaN. */
+static Node *add_decay(Builder *b, Node *gradient, Node *weights, Node *decay)
+{
+    Node *decays = ir_with(b, &op_greater, decay, 0);
+    return ir_where(b, decays, ir_add(b, gradient, ir_mul(b, weights, decay)), gradient);
+}
+
 static void optimize(const Program *program, Builder *b, Group *group)
 {
     const Optimizer *settings = &program->model->settings.optimizer;
+    const Tuning *tuning = &group->tensors[0]->tuning;
     Tensor *shard = NEW(permanent, Tensor, 1);
     *shard = (Tensor){.name = group->name,
                       .type = {F32, 1, {group_shard(group)}},
                       .role = TENSOR_SHARD,
                       .trained = true,
                       .group = group};
-    if (program->norm) { /* shards do not overlap, so a tied weight counts once */
-        b->phase = PHASE_NORM;
-        Node *sums = ir_read(b, &op_sums, shard);
-        ir_store(b, &op_accumulate, program->norm->tensors[0], ir_total(b, ir_mul(b, sums, sums)));
-    }
+    b->phase = PHASE_NORM; /* shards do not overlap, so a tied weight counts once */
+    Node *sums = ir_read(b, &op_sums, shard);
+    ir_store(b, &op_accumulate, program->norm->tensors[0], ir_total(b, ir_mul(b, sums, sums)));
+
     b->phase = PHASE_UPDATE;
-    Node *weights = ir_read(b, &op_tensor, shard), *gradient = ir_read(b, &op_sums, shard);
-    if (program->norm)
+    Node *sound = step_is_sound(program, b), *rate = ir_frame(b, &op_rate, F32);
+    if (tuning->scales_rate)
+        rate = ir_scale(b, rate, tuning->rate_scale);
+    Node *decay = tuning->sets_decay ? ir_scalar(b, tuning->decay) : ir_frame(b, &op_decay, F32);
+    Node *old = ir_read(b, &op_tensor, shard), *weights = old;
+    Node *gradient = ir_read(b, &op_sums, shard);
+    if (program->model->settings.clip_norm > 0)
         gradient = ir_mul(b, gradient, clip_factor(program, b));
     gradient = ir_scale(b, gradient, settings->maximize ? -1 : 1);
     if (settings->kind == OPTIMIZER_ADAMW)
-        weights = ir_scale(b, weights, 1 - settings->lr * settings->weight_decay);
-    else if (settings->weight_decay != 0)
-        gradient = ir_add(b, gradient, ir_scale(b, weights, settings->weight_decay));
+        weights = ir_mul(b, weights, ir_from(b, 1, ir_mul(b, rate, decay)));
+    else
+        gradient = add_decay(b, gradient, weights, decay);
 
-    Update update = {.b = b, .settings = settings, .shard = shard};
+    Update update = {.b = b, .settings = settings, .shard = shard, .rate = rate};
     Node *change = (settings->kind == OPTIMIZER_SGD ? sgd_change : adam_change)(&update, gradient);
-    ir_store(b, &op_assign, shard, ir_sub(b, weights, change));
+    ir_store(b, &op_assign, shard, ir_where(b, sound, ir_sub(b, weights, change), old));
     for (int i = 0; i < update.n_moments; i++) {
-        Node *store = ir_store(b, &op_set_moment, shard, update.moments[i]);
+        Node *moment = ir_where(b, sound, update.moments[i], update.old_moments[i]);
+        Node *store = ir_store(b, &op_set_moment, shard, moment);
         store->args.n_ints = 1;
         store->args.ints = INTS(i).ints;
     }

@@ -14,8 +14,6 @@
 #include "rtlib/transport/monitor.h"
 #include "rtlib/transport/network.h"
 
-#define USUAL_TIMEOUT_SECONDS 600
-
 /* Global, because rt_fail and signal handlers take no context. */
 static RtControl unshared;
 static RtControl *control = &unshared;
@@ -145,6 +143,7 @@ RtPlace rt_control_join(const RtStage *stage)
     place.replica = place.rank - rt_first_rank(plan, stage->index);
     place.host = place.cores = (RtShare){place.rank, place.n_ranks};
     check_same_plan(stage, &place);
+    rt_control_timeout(); /* the launcher reads it too, and leaves the complaint to the stages */
     handle_signals(launched ? stop_with_launcher : stop_alone);
     return place;
 }
@@ -176,14 +175,11 @@ void rt_control_stop(void)
 
 long rt_control_timeout(void)
 {
-    const char *text = getenv(RT_ENV_TIMEOUT);
-    if (!text)
-        return USUAL_TIMEOUT_SECONDS;
-    char *end;
-    long seconds = strtol(text, &end, 10);
-    if (*end || seconds < 1)
-        rt_fail(RT_ENV_TIMEOUT " needs a whole number of seconds, 1 or more, not '%s'", text);
-    return rt_least(seconds, INT_MAX);
+    long seconds = rt_control_read_timeout();
+    if (!seconds)
+        rt_fail(RT_ENV_TIMEOUT " needs a whole number of seconds, 1 or more, not '%s'",
+                getenv(RT_ENV_TIMEOUT));
+    return seconds;
 }
 
 void rt_control_note_progress(void)

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@
 #define RT_ENV_MPI "PIPECC_MPI"
 #define RT_ENV_TIMEOUT "PIPECC_TIMEOUT"
 
+#define RT_USUAL_TIMEOUT_SECONDS 600
 #define RT_MAX_PROCESSES 4096
 #define RT_CONTROL_BYTES 65536 /* a whole number of pages on every Linux */
 
@@ -76,6 +78,17 @@ static inline void rt_control_remove_temporary(const RtControl *control)
         unlink(control->temporary);
 }
 
+/* The seconds without progress that end a run; 0 if the user's setting is no such number. */
+static inline long rt_control_read_timeout(void)
+{
+    const char *text = getenv(RT_ENV_TIMEOUT);
+    if (!text)
+        return RT_USUAL_TIMEOUT_SECONDS;
+    char *end;
+    long seconds = strtol(text, &end, 10);
+    return *end || seconds < 1 ? 0 : seconds < INT_MAX ? seconds : INT_MAX;
+}
+
 /* ---- For stages ---- */
 
 /* This process among those that share something. */
@@ -105,7 +118,7 @@ bool rt_control_stopping(void);
 /* Asks for one, as a signal does. */
 void rt_control_stop(void);
 
-/* The seconds without progress that end a run. */
+/* As rt_control_read_timeout, but a bad setting ends the run. */
 long rt_control_timeout(void);
 void rt_control_note_progress(void);
 int64_t rt_control_progress(void);

@@ -1,44 +1,71 @@
 /* Evaluation: each process adds up its own totals, and they meet once, at the end. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "rtlib/executor.h"
+#include "rtlib/files.h"
 #include "rtlib/tasks.h"
+#include "rtlib/weights.h"
 
 typedef struct {
     double values[RT_TOTALS];
 } Totals;
 
-static void add_step(void *context, int64_t step, const float *totals, double time)
+static void add_step(void *context, int group, int64_t step, const float *totals, double time)
 {
     Totals *sum = context;
     for (int i = 0; i < RT_TOTALS; i++)
         sum->values[i] += totals[i];
 }
 
-static void announce(const RtProcess *process, const RtData *data, RtLog *log, const Totals *shares)
+static Totals add_processes(RtProcess *process, Totals own)
 {
-    double sum[RT_TOTALS] = {0};
+    Totals *shares = rt_allocate(process->place.n_ranks, sizeof *shares), sum = {0};
+    shares[process->place.rank] = own;
+    rt_all_gather(process->transport, &process->everyone, shares, sizeof *shares);
     for (int rank = 0; rank < process->place.n_ranks; rank++)
         for (int i = 0; i < RT_TOTALS; i++)
-            sum[i] += shares[rank].values[i];
-    double loss = sum[RT_TOTAL_LOSS] / data->total_weight;
+            sum.values[i] += shares[rank].values[i];
+    free(shares);
+    return sum;
+}
+
+static void announce(const RtProcess *process, RtLog *log, double loss, const double *sum)
+{
     bool labelled = sum[RT_TOTAL_LABELS] > 0;
     /* Cancelling the padding can round a count a hair past its bounds. */
     double accuracy = fmin(fmax(sum[RT_TOTAL_CORRECT] / sum[RT_TOTAL_LABELS], 0), 1);
-    rt_log_evaluation(log, process->updates, loss, labelled ? &accuracy : NULL);
+    const RtFigure figures[] = {{"eval_loss", loss, true}, {"eval_accuracy", accuracy, true}};
+    rt_log_line(log, process->updates, 1 + labelled, figures);
+    if (process->options->eval_every)
+        printf("after step %" PRId64 ", ", process->updates);
     printf("test loss %.4f", loss);
     if (labelled)
         printf(", test accuracy %.1f%%", 100 * accuracy);
     putchar('\n');
 }
 
+static void keep_as_best(RtProcess *process, double loss)
+{
+    if (!process->best_path)
+        process->best_path = rt_print(
+            "%s",
+            rt_files_best(process->options, process->place.folder, process->place.rank == 0).text);
+    rt_weights_save(process, process->best_path, "the best weights so far");
+    process->best_loss = loss;
+}
+
 void rt_evaluate(RtProcess *process, const RtData *data, RtLog *log)
 {
-    Totals *shares = rt_allocate(process->place.n_ranks, sizeof *shares);
-    int64_t done = rt_execute(process, data, data->steps, add_step, &shares[process->place.rank]);
-    rt_all_gather(process->transport, &process->everyone, shares, sizeof *shares);
-    if (process->place.rank == 0 && done == data->steps)
-        announce(process, data, log, shares);
-    free(shares);
+    Totals own = {0};
+    RtStretch stretch = {.end = data->steps, .report = add_step, .context = &own};
+    if (rt_execute(process, data, &stretch) < data->steps)
+        return;
+    Totals sum = add_processes(process, own);
+    double loss = sum.values[RT_TOTAL_LOSS] / data->total_weight;
+    if (process->place.rank == 0)
+        announce(process, log, loss, sum.values);
+    if (process->options->eval_every && isfinite(loss) && loss < process->best_loss)
+        keep_as_best(process, loss);
 }

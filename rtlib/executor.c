@@ -15,8 +15,8 @@ typedef struct {
     RtWorkspace workspace;
     RtGroupView *views;
     int64_t viewed_step;
-    RtReporter *report;
-    void *context;
+    float viewed_rate;
+    const RtStretch *stretch;
 } Executor;
 
 static uint16_t *twin_of(const Executor *executor, int group, const float *version)
@@ -40,7 +40,7 @@ static RtGroupView view_group(const Executor *executor, int index, int64_t step)
         .current = rt_process_version(process, index, updates),
         .next = rt_process_version(process, index, updates + training),
         .sums = memory->sums ? memory->sums + step % group->sum_versions * holding->stride : NULL,
-        .moments = memory->moments,
+        .moments = holding->moments,
         .shard = holding->shard_start,
         .narrow = twin_of(executor, index, read),
     };
@@ -51,6 +51,8 @@ static void view_groups(Executor *executor, int64_t step)
     if (step == executor->viewed_step)
         return;
     executor->viewed_step = step;
+    if (executor->task == RT_TRAIN)
+        executor->viewed_rate = rt_rate_at(&executor->process->rate, step);
     for (int i = 0; i < executor->process->plan->n_groups; i++)
         if (rt_process_holds(executor->process, i))
             executor->views[i] = view_group(executor, i, step);
@@ -120,6 +122,8 @@ static void run(Executor *executor, const RtAction *action, int64_t step)
         .microbatch = microbatch,
         .weight = weight,
         .total_weight = process->data->total_weight,
+        .rate = executor->viewed_rate,
+        .decay = process->rate.weight_decay,
         .groups = executor->views,
         .stash = action->flags & RT_TAKE ? rt_pool_take(&piece->stashes, step, microbatch)
                                          : rt_pool_find(&piece->stashes, step, microbatch),
@@ -137,8 +141,8 @@ static void run(Executor *executor, const RtAction *action, int64_t step)
 
 static void deliver_totals(const RtDownload *download, const void *totals, double time)
 {
-    const Executor *executor = download->context;
-    executor->report(executor->context, download->step, totals, time);
+    const RtStretch *stretch = download->context;
+    stretch->report(stretch->context, download->index, download->step, totals, time);
 }
 
 static void narrow(Executor *executor, int group, const float *version)
@@ -182,49 +186,64 @@ static void act_on_group(Executor *executor, const RtAction *action, int64_t ste
         narrow(executor, action->target, view->next);
     } else if (action->verb == RT_REPORT) {
         int64_t bytes = RT_TOTALS * sizeof(float);
-        if (executor->report)
-            rt_device_download(
-                process, (RtDownload){view->sums, bytes, deliver_totals, executor, .step = step});
+        if (executor->stretch->report)
+            rt_device_download(process,
+                               (RtDownload){view->sums, bytes, deliver_totals, executor->stretch,
+                                            action->target, .step = step});
         rt_device_clear(process, view->sums, bytes);
     }
     rt_timing_note(RT_SLICE_ACTION, action, step);
 }
 
+static void act(Executor *executor, const RtAction *action, int64_t step)
+{
+    view_groups(executor, step);
+    if (action->verb == RT_RUN)
+        run(executor, action, step);
+    else
+        act_on_group(executor, action, step);
+}
+
 /* No process touches a step before it is admitted, so a stop looks to all of them like a run that
  * had fewer steps from the start. */
-static void walk(Executor *executor, const RtTable *table, int64_t steps)
+static void walk(Executor *executor, const RtTable *table, const RtStretch *stretch)
 {
-    int64_t lead = 0, lag = 0, before = executor->process->steps_passed;
+    int64_t first = stretch->first, end = stretch->end, begun = first;
+    int64_t lead = 0, lag = 0, before = executor->process->steps_passed - first;
     for (int i = 0; i < table->n_actions; i++) {
         lead = rt_most(lead, table->actions[i].ahead);
         lag = rt_least(lag, table->actions[i].ahead);
     }
-    executor->process->steps_passed += steps;
+    executor->process->steps_passed += end - first;
 
-    for (int64_t round = -lead; table->n_actions > 0 && round + lag < steps; round++) {
-        if (round == 1)
+    for (int64_t round = first - lead; table->n_actions > 0 && round + lag < end; round++) {
+        if (round == first + 1)
             rt_timing_end_warm_up();
         for (int i = 0; i < table->n_actions; i++) {
             const RtAction *action = &table->actions[i];
             int64_t step = round + action->ahead;
-            if (step < 0 || step >= steps)
+            if (step < first || step >= end)
                 continue;
-            int64_t admitted = rt_control_admit(before + step + 1) - before;
+            int64_t fed = table == &executor->program->table
+                              ? rt_data_admit(executor->process->data, step + 1, round + lag)
+                              : step + 1;
+            int64_t admitted = rt_control_admit(before + fed) - before;
             if (step >= admitted) {
-                steps = rt_most(admitted, 0);
+                end = rt_most(admitted, first);
                 continue;
             }
-            view_groups(executor, step);
-            if (action->verb == RT_RUN)
-                run(executor, action, step);
-            else
-                act_on_group(executor, action, step);
+            for (; stretch->begin_step && begun <= step; begun++)
+                stretch->begin_step(stretch->context, begun);
+            act(executor, action, step);
+            if (stretch->acted)
+                stretch->acted(stretch->context, step);
         }
+        if (stretch->end_step && round + lag >= first && round + lag < end)
+            stretch->end_step(stretch->context, round + lag);
     }
 }
 
-int64_t rt_execute(RtProcess *process, const RtData *data, int64_t steps, RtReporter *report,
-                   void *context)
+int64_t rt_execute(RtProcess *process, const RtData *data, const RtStretch *stretch)
 {
     const RtTaskPlan *task = &process->plan->tasks[data->task];
     Executor executor = {
@@ -235,19 +254,20 @@ int64_t rt_execute(RtProcess *process, const RtData *data, int64_t steps, RtRepo
         .workspace = rt_workspace_open(process, data->task),
         .views = rt_allocate(process->plan->n_groups, sizeof *executor.views),
         .viewed_step = RT_NONE,
-        .report = report,
-        .context = context,
+        .stretch = stretch,
     };
+    int64_t first = stretch->first, end = stretch->end;
     process->data = data;
     rt_device_begin_task(process);
     fill_twins(&executor);
-    walk(&executor, &executor.program->preparation, rt_least(steps, 1));
-    walk(&executor, &executor.program->survey, steps);
-    int64_t before = process->steps_passed;
-    walk(&executor, &executor.program->table, steps);
+    walk(&executor, &executor.program->preparation,
+         &(RtStretch){first, .end = rt_least(end, first + 1)});
+    walk(&executor, &executor.program->survey, &(RtStretch){first, .end = end});
+    int64_t before = process->steps_passed - first;
+    walk(&executor, &executor.program->table, stretch);
     rt_device_end_task(process);
     rt_workspace_close(process, &executor.workspace);
     free(executor.views);
     /* Asked only now, when even a stage with an empty table can know how far the others got. */
-    return rt_most(rt_control_admit(before + steps) - before, 0);
+    return rt_most(rt_control_admit(before + rt_data_admit(data, end, 0)) - before, first);
 }

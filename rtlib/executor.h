@@ -5,12 +5,23 @@
 #include "rtlib/process.h"
 
 /* Gets the RT_TOTALS totals of each RT_REPORT, perhaps some steps late, and the time at which they
- * were complete, by the clock of rt_seconds. */
-typedef void RtReporter(void *context, int64_t step, const float *totals, double time);
+ * were complete, by the clock of rt_seconds. It must not use the transport. */
+typedef void RtReporter(void *context, int group, int64_t step, const float *totals, double time);
+typedef void RtStepHook(void *context, int64_t step);
 
-/* Every process calls it together, for the data's task. Returns the steps done, the same number in
- * all of them: fewer than `steps` if a signal asked for a stop. `report` may be NULL. */
-int64_t rt_execute(RtProcess *process, const RtData *data, int64_t steps, RtReporter *report,
-                   void *context);
+/* Steps for which the pipeline fills and drains once. Any of the functions may be NULL. */
+typedef struct {
+    int64_t first, end;
+    RtReporter *report;
+    /* Before this process's first action of a step, after each, and after its last. Every
+     * process ends each step that any begins. At an end, its weights and moments are those that the
+     * step left. */
+    RtStepHook *begin_step, *acted, *end_step;
+    void *context;
+} RtStretch;
+
+/* Every process calls it together, for the data's task. Returns the step that it stopped before,
+ * the same in all of them: less than `end` if a stop was asked for. */
+int64_t rt_execute(RtProcess *process, const RtData *data, const RtStretch *stretch);
 
 #endif

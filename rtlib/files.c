@@ -12,6 +12,8 @@
 #include "rtlib/control.h"
 #include "rtlib/data.h"
 
+#define SUFFIX ".safetensors"
+
 RtPath rt_files_join(const char *folder, const char *name)
 {
     RtPath path;
@@ -47,10 +49,9 @@ static bool same_file(const char *one, const char *other)
            a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-static void check_spares(const char *flag, const char *path, const char *input_flag,
-                         const char *input)
+static void check_spares(const char *flag, const char *path, const char *input_flag, bool is_input)
 {
-    if (input && same_file(path, input))
+    if (is_input)
         rt_fail("%s: %s would overwrite the file that %s reads; choose another name", path, flag,
                 input_flag);
 }
@@ -58,8 +59,8 @@ static void check_spares(const char *flag, const char *path, const char *input_f
 static void check_spares_data(const RtPlan *plan, const char *flag, const char *path,
                               const char *data_flag, const RtWords *sources)
 {
-    for (int i = 0, input; i < sources->count; i++)
-        check_spares(flag, path, data_flag, rt_data_source(plan, sources->items[i], &input));
+    for (int i = 0; i < sources->count; i++)
+        check_spares(flag, path, data_flag, rt_data_uses(plan, sources->items[i], path));
 }
 
 /* A file that is `streamed` is written where it is, so it may be a pipe or a device. */
@@ -70,7 +71,7 @@ static void check_output(const RtPlan *plan, const RtOptions *options, const cha
         return;
     check_spares_data(plan, flag, path, "--data", &options->data);
     check_spares_data(plan, flag, path, "--eval-data", &options->eval_data);
-    check_spares(flag, path, "--init", options->init);
+    check_spares(flag, path, "--init", options->init && same_file(path, options->init));
 
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -85,24 +86,39 @@ static void check_output(const RtPlan *plan, const RtOptions *options, const cha
     }
 }
 
+static void check_apart(const char *flag, const char *path, const char *other_flag,
+                        const char *other)
+{
+    if (path && strcmp(resolve(path).text, resolve(other).text) == 0)
+        rt_fail("%s: %s and %s name the same file", path, flag, other_flag);
+}
+
 void rt_files_check(const RtPlan *plan, const RtOptions *options, const char *folder)
 {
+    /* First, since the other files may well go into it. */
+    if (options->checkpoint && !rt_files_make_folder(options->checkpoint))
+        rt_fail("%s: cannot write checkpoints there: %m", options->checkpoint);
     check_output(plan, options, "--predict", options->predict, false);
     check_output(plan, options, "--log", options->log, true);
     if (options->predict)
         return;
-    RtPath save =
-        options->save ? rt_files_join("", options->save) : rt_files_new_name(folder, false);
+    RtPath save = options->save ? rt_files_join("", options->save)
+                                : rt_files_new_name(folder, "weights", false);
     check_output(plan, options, "--save", save.text, false);
-    if (options->log && strcmp(resolve(options->log).text, resolve(save.text).text) == 0)
-        rt_fail("%s: --log and --save name the same file", options->log);
+    check_apart("--log", options->log, "--save", save.text);
+    if (!options->eval_every)
+        return;
+    RtPath best = rt_files_best(options, folder, false);
+    check_output(plan, options, "--save-best", best.text, false);
+    check_apart("--log", options->log, "--save-best", best.text);
+    check_apart("--save", save.text, "--save-best", best.text);
 }
 
-RtPath rt_files_new_name(const char *folder, bool reserve)
+RtPath rt_files_new_name(const char *folder, const char *stem, bool reserve)
 {
     for (int number = 1;; number++) {
         RtText name = {""};
-        rt_text_append(&name, "weights-%d.safetensors", number);
+        rt_text_append(&name, "%s-%d" SUFFIX, stem, number);
         RtPath path = rt_files_join(folder, name.text);
         struct stat status;
         if (lstat(path.text, &status) == 0)
@@ -110,6 +126,46 @@ RtPath rt_files_new_name(const char *folder, bool reserve)
         if (!reserve || mknod(path.text, S_IFREG | 0666, 0) == 0 || errno != EEXIST)
             return path;
     }
+}
+
+RtPath rt_files_best(const RtOptions *options, const char *folder, bool reserve)
+{
+    if (options->save_best)
+        return rt_files_join("", options->save_best);
+    if (!options->save)
+        return rt_files_new_name(folder, "best", reserve);
+    int stem = strlen(options->save), suffix = strlen(SUFFIX);
+    if (stem > suffix && strcmp(options->save + stem - suffix, SUFFIX) == 0)
+        stem -= suffix;
+    RtPath path;
+    if (snprintf(path.text, sizeof path.text, "%.*s.best" SUFFIX, stem, options->save) >= PATH_MAX)
+        rt_fail("%s: the path is too long", options->save);
+    return path;
+}
+
+bool rt_files_make_folder(const char *path)
+{
+    RtPath part = rt_files_join(path, "");
+    for (char *slash = part.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (access(part.text, F_OK) != 0 &&
+            (mkdir(part.text, 0777) == 0 ? !rt_files_sync_folder(folder_of(part).text)
+                                         : errno != EEXIST))
+            return false;
+        *slash = '/';
+    }
+    return access(part.text, F_OK) == 0; /* with its last slash, which no plain file takes */
+}
+
+/* Makes its names durable, where the file system can. */
+bool rt_files_sync_folder(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return errno == EACCES;
+    bool synced = fsync(folder) == 0 || errno == EINVAL;
+    close(folder);
+    return synced;
 }
 
 /* A replacement is as private as the file it replaces. */
@@ -141,13 +197,8 @@ void rt_files_commit(const RtPath *temporary, const char *path)
     if (rename(temporary->text, target.text) != 0)
         rt_fail("%s: cannot write it: %m", path);
     rt_control_set_temporary("");
-
-    /* Makes the new name durable, where the file system can. */
-    int folder = open(folder_of(target).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0) {
-        fsync(folder);
-        close(folder);
-    }
+    if (!rt_files_sync_folder(folder_of(target).text))
+        rt_fail("%s: cannot write it: %m", path);
 }
 
 void rt_files_discard(const RtPath *temporary)

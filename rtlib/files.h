@@ -17,9 +17,15 @@ RtPath rt_files_join(const char *folder, const char *name);
  * `folder` is where the weights go without --save. */
 void rt_files_check(const RtPlan *plan, const RtOptions *options, const char *folder);
 
-/* Where the weights go without --save: a name in the folder that no file has. With `reserve`, it
- * is taken by an empty file, so that a run beside this one cannot choose it too. */
-RtPath rt_files_new_name(const char *folder, bool reserve);
+/* Where weights go without --save: a STEM-N.safetensors in the folder that no file has. With
+ * `reserve`, it is taken by an empty file, so that a run beside this one cannot choose it too. */
+RtPath rt_files_new_name(const char *folder, const char *stem, bool reserve);
+/* Where the best weights go: to --save-best, or beside --save, or else to such a new name. */
+RtPath rt_files_best(const RtOptions *options, const char *folder, bool reserve);
+
+/* These return false, with errno set, on failure. The first makes the folders above it too. */
+bool rt_files_make_folder(const char *path);
+bool rt_files_sync_folder(const char *path);
 
 /* Creates an empty file beside `path`, which is removed if the run ends before it is committed. */
 RtPath rt_files_temporary(const char *path);

@@ -3,64 +3,74 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "rtlib/support.h"
 
-static FILE *file_of(RtLog *log)
+#define LINE_START "{\"step\": "
+
+static _Noreturn void fail_to_write(const RtLog *log)
+{
+    rt_fail("%s: cannot write it: %m", log->path);
+}
+
+static FILE *file_of(RtLog *log, const char *mode)
 {
     if (!log->file)
-        log->file = fopen(log->path, "we");
+        log->file = fopen(log->path, mode);
     if (!log->file)
-        rt_fail("%s: cannot write it: %m", log->path);
+        fail_to_write(log);
     return log->file;
 }
 
-static void begin_line(RtLog *log, int64_t step)
+/* A run that was killed may have left half a line. */
+static int64_t bytes_to_keep(FILE *file, int64_t last_step, bool evaluates_again)
 {
-    fprintf(file_of(log), "{\"step\": %" PRId64, step);
+    char line[1024];
+    int64_t kept = 0, step;
+    while (fgets(line, sizeof line, file) && strchr(line, '\n') &&
+           sscanf(line, LINE_START "%" SCNd64, &step) == 1 &&
+           step <= last_step - (evaluates_again && strstr(line, "\"eval_loss\"")))
+        kept += strlen(line);
+    return kept;
 }
 
-/* Nine digits give back a float's every bit. */
-static void add_number(RtLog *log, const char *key, double number)
+void rt_log_continue(RtLog *log, int64_t step, bool evaluates_again)
 {
-    if (isfinite(number))
-        fprintf(log->file, ", \"%s\": %.9g", key, number);
-    else
-        fprintf(log->file, ", \"%s\": null", key);
+    struct stat status;
+    if (!log->path || stat(log->path, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    FILE *file = file_of(log, "r+e");
+    int64_t kept = bytes_to_keep(file, step, evaluates_again);
+    if (ferror(file) || ftruncate(fileno(file), kept) != 0 || fseeko(file, kept, SEEK_SET) != 0)
+        fail_to_write(log);
 }
 
-static void end_line(RtLog *log)
+void rt_log_line(RtLog *log, int64_t step, int n_figures, const RtFigure *figures)
 {
-    if (fputs("}\n", log->file) < 0 || fflush(log->file) != 0)
-        rt_fail("%s: cannot write it: %m", log->path);
-}
-
-void rt_log_step(RtLog *log, int64_t step, float loss, double seconds, int64_t epoch,
-                 double samples_per_second)
-{
+    for (int i = 0; log->events && i < n_figures; i++)
+        if (figures[i].plotted)
+            rt_events_add(log->events, step, figures[i].name, figures[i].value);
+    if (log->events)
+        rt_events_flush(log->events);
     if (!log->path)
         return;
-    begin_line(log, step);
-    add_number(log, "loss", loss);
-    add_number(log, "seconds", seconds);
-    fprintf(log->file, ", \"epoch\": %" PRId64, epoch);
-    add_number(log, "samples_per_s", samples_per_second);
-    end_line(log);
-}
-
-void rt_log_evaluation(RtLog *log, int64_t step, double loss, const double *accuracy)
-{
-    if (!log->path)
-        return;
-    begin_line(log, step);
-    add_number(log, "eval_loss", loss);
-    if (accuracy)
-        add_number(log, "eval_accuracy", *accuracy);
-    end_line(log);
+    FILE *file = file_of(log, "we");
+    fprintf(file, LINE_START "%" PRId64, step);
+    for (const RtFigure *figure = figures; figure < figures + n_figures; figure++) {
+        if (isfinite(figure->value)) /* nine digits give back a float's every bit */
+            fprintf(file, ", \"%s\": %.9g", figure->name, figure->value);
+        else
+            fprintf(file, ", \"%s\": null", figure->name);
+    }
+    if (fputs("}\n", file) < 0 || fflush(file) != 0)
+        fail_to_write(log);
 }
 
 void rt_log_close(RtLog *log)
 {
-    if (log->path && fclose(file_of(log)) != 0)
-        rt_fail("%s: cannot write it: %m", log->path);
+    if (log->path && fclose(file_of(log, "we")) != 0)
+        fail_to_write(log);
 }

@@ -3,7 +3,9 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -11,26 +13,51 @@
 #include <string.h>
 
 #include "rtlib/launch.h"
+#include "rtlib/nearest.h"
 
 const char rt_options_help[] =
-    "  --data FILE          safetensors with a tensor for each input; may be repeated\n"
-    "  --data NAME=FILE     an IDX file, gzipped or not, for the input NAME\n"
+    "  --data FILE          safetensors or .npz with a tensor for each input, a folder of them,\n"
+    "                       or - for standard input; may be repeated\n"
+    "  --data NAME=FILE     .npy or IDX for the input NAME; FILE:KEY takes one tensor of a file\n"
+    "  --data IDS,LABELS=FILE  tokens, cut into sequences with next-token labels\n"
     "  --eval-data FILE     data to report loss and accuracy on after training; as --data\n"
+    "  --eval-every N       evaluate after every N steps too, and keep the best weights\n"
+    "  --save-best FILE     where those go (default: beside --save, as NAME.best.safetensors)\n"
     "  --init FILE          starting weights, as safetensors (default: drawn from the seed)\n"
     "  --steps N            train for N steps\n"
     "  --epochs N           train for N passes over the data (default: 1)\n"
     "  --no-shuffle         take the rows in the order of the file\n"
     "  --seed N             for starting weights, row order and dropout (default: 0)\n"
+    "  --lr X               the learning rate (default: the one compiled in)\n"
+    "  --weight-decay X     likewise\n"
+    "  --warmup N           raise the rate evenly over the first N steps\n"
+    "  --lr-decay NAME      then lower it: cosine, linear or step (default: none)\n"
+    "  --lr-decay-steps N   the decay's length (default: the rest of the run), or that of a step\n"
+    "  --min-lr X           where cosine and linear decay end (default: 0)\n"
+    "  --lr-factor X        what each step of decay multiplies the rate by (default: 0.1)\n"
+    "  --checkpoint FOLDER  keep a checkpoint there\n"
+    "  --checkpoint-every N make one after every N steps (default: every ten minutes)\n"
+    "  --resume             go on from the checkpoint, if there is one\n"
+    "  --restarts N         resume by itself, up to N times, when a stage dies\n"
     "  --threads N          for each process (default: the processes share out the cores)\n"
     "  --hostfile FILE      run on these hosts, through mpiexec\n"
     "  --save FILE          where the weights go (default: a new file in the stages' folder)\n"
     "  --log FILE           write a line of JSON for each step\n"
+    "  --tensorboard FOLDER write curves of the loss, rate, gradient norm and speed\n"
     "  --trace FILE         write where each process's time went, for ui.perfetto.dev\n"
     "  --profile            print where each stage's time went, node by node\n"
     "  --debug              name the first node that makes a NaN, and check buffers' lifetimes\n"
     "  --predict FILE       do not train: write the model's outputs for every row\n";
 
-typedef enum { FLAG_SWITCH, FLAG_NUMBER, FLAG_PATH, FLAG_PATHS } FlagKind;
+typedef enum {
+    FLAG_SWITCH,
+    FLAG_NUMBER,
+    FLAG_AMOUNT,
+    FLAG_DECAY,
+    FLAG_PATH,
+    FLAG_FOLDER,
+    FLAG_PATHS
+} FlagKind;
 
 typedef struct {
     const char *name;
@@ -41,19 +68,34 @@ typedef struct {
 } Flag;
 
 #define FIELD(name) .field = offsetof(RtOptions, name)
+#define STEP_COUNT .training_only = true, .least = 1, .most = RT_MAX_STEPS
 
 static const Flag flags[] = {
     {"--data", FLAG_PATHS, FIELD(data)},
     {"--eval-data", FLAG_PATHS, FIELD(eval_data), .training_only = true},
+    {"--eval-every", FLAG_NUMBER, FIELD(eval_every), STEP_COUNT},
+    {"--save-best", FLAG_PATH, FIELD(save_best), .training_only = true},
     {"--init", FLAG_PATH, FIELD(init)},
     {"--steps", FLAG_NUMBER, FIELD(steps), .training_only = true, .most = RT_MAX_STEPS},
     {"--epochs", FLAG_NUMBER, FIELD(epochs), .training_only = true, .most = RT_MAX_STEPS},
     {"--no-shuffle", FLAG_SWITCH, FIELD(no_shuffle)},
     {"--seed", FLAG_NUMBER, FIELD(seed), .most = UINT64_MAX},
+    {"--lr", FLAG_AMOUNT, FIELD(lr), .training_only = true},
+    {"--weight-decay", FLAG_AMOUNT, FIELD(weight_decay), .training_only = true},
+    {"--warmup", FLAG_NUMBER, FIELD(warmup), .training_only = true, .most = RT_MAX_STEPS},
+    {"--lr-decay", FLAG_DECAY, FIELD(lr_decay), .training_only = true},
+    {"--lr-decay-steps", FLAG_NUMBER, FIELD(lr_decay_steps), STEP_COUNT},
+    {"--min-lr", FLAG_AMOUNT, FIELD(min_lr), .training_only = true},
+    {"--lr-factor", FLAG_AMOUNT, FIELD(lr_factor), .training_only = true},
+    {"--checkpoint", FLAG_FOLDER, FIELD(checkpoint), .training_only = true},
+    {"--checkpoint-every", FLAG_NUMBER, FIELD(checkpoint_every), STEP_COUNT},
+    {"--resume", FLAG_SWITCH, FIELD(resume), .training_only = true},
+    {"--restarts", FLAG_NUMBER, FIELD(restarts), .training_only = true, .most = 1000000},
     {"--threads", FLAG_NUMBER, FIELD(threads), .least = 1, .most = 1024},
     {"--hostfile", FLAG_PATH, FIELD(hostfile)},
     {"--save", FLAG_PATH, FIELD(save), .training_only = true},
     {"--log", FLAG_PATH, FIELD(log), .training_only = true},
+    {"--tensorboard", FLAG_FOLDER, FIELD(tensorboard), .training_only = true},
     {"--trace", FLAG_PATH, FIELD(trace), .training_only = true},
     {"--profile", FLAG_SWITCH, FIELD(profile)},
     {"--debug", FLAG_SWITCH, FIELD(debug)},
@@ -101,6 +143,28 @@ static uint64_t parse_number(const Flag *flag, const char *text)
     return number;
 }
 
+static double parse_amount(const Flag *flag, const char *text)
+{
+    char *end;
+    double amount = strtod(text, &end);
+    if (*end || !(amount >= 0 && amount <= FLT_MAX))
+        usage_error("%s needs a number that is 0 or more, not '%s'", flag->name, text);
+    return amount;
+}
+
+static RtDecayKind parse_decay(const Flag *flag, const char *text)
+{
+    static const char *const names[] = {"none", "cosine", "linear", "step"};
+    RtNearest nearest = {.word = text};
+    for (RtDecayKind kind = RT_DECAY_NONE; kind <= RT_DECAY_STEP; kind++) {
+        if (strcmp(text, names[kind]) == 0)
+            return kind;
+        rt_nearest_consider(&nearest, names[kind]);
+    }
+    usage_error("%s needs cosine, linear, step or none, not '%s'%s", flag->name, text,
+                rt_nearest_hint(&nearest).text);
+}
+
 static void append(RtWords *words, const char *word)
 {
     words->items = reallocarray(words->items, words->count + 1, sizeof *words->items);
@@ -113,30 +177,78 @@ static void append(RtWords *words, const char *word)
 
 static void set_flag(RtOptions *options, const Flag *flag, const char *value)
 {
+    static const char *const values[] = {
+        [FLAG_NUMBER] = "a number", [FLAG_AMOUNT] = "a number", [FLAG_DECAY] = "a name",
+        [FLAG_PATH] = "a file",     [FLAG_FOLDER] = "a folder", [FLAG_PATHS] = "a file"};
     void *field = (char *)options + flag->field;
     if (flag->kind == FLAG_SWITCH) {
         if (value)
             usage_error("%s takes no value", flag->name);
         *(bool *)field = true;
     } else if (!value || !*value) {
-        usage_error("%s needs %s", flag->name, flag->kind == FLAG_NUMBER ? "a number" : "a file");
+        usage_error("%s needs %s", flag->name, values[flag->kind]);
     } else if (flag->kind == FLAG_NUMBER) {
         *(uint64_t *)field = parse_number(flag, value);
-    } else if (flag->kind == FLAG_PATH) {
+    } else if (flag->kind == FLAG_AMOUNT) {
+        *(double *)field = parse_amount(flag, value);
+    } else if (flag->kind == FLAG_DECAY) {
+        *(RtDecayKind *)field = parse_decay(flag, value);
+    } else if (flag->kind == FLAG_PATH || flag->kind == FLAG_FOLDER) {
         *(const char **)field = value;
     } else {
         append(field, value);
     }
 }
 
+static _Noreturn void unknown_flag(const char *word)
+{
+    char name[RT_LONGEST_COMPARED];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    RtNearest nearest = {.word = name};
+    for (size_t i = 0; i < sizeof flags / sizeof *flags; i++)
+        rt_nearest_consider(&nearest, flags[i].name);
+    usage_error("'%s' is not a flag of a run%s", word, rt_nearest_hint(&nearest).text);
+}
+
+static void need(bool given, const char *flag, bool met, const char *needed)
+{
+    if (given && !met)
+        usage_error("%s needs %s", flag, needed);
+}
+
+/* A flag that would do nothing is a mistake, and one that is best found before a long run. */
+static void check_companions(const RtOptions *options)
+{
+    bool by_steps = options->lr_decay == RT_DECAY_STEP, decays = options->lr_decay != RT_DECAY_NONE;
+    need(options->checkpoint_every, "--checkpoint-every", options->checkpoint,
+         "--checkpoint FOLDER");
+    need(options->resume, "--resume", options->checkpoint, "--checkpoint FOLDER");
+    need(options->restarts, "--restarts", options->checkpoint, "--checkpoint FOLDER");
+    need(options->eval_every, "--eval-every", options->eval_data.count, "--eval-data FILE");
+    need(options->save_best, "--save-best", options->eval_every, "--eval-every N");
+    need(options->lr_decay_steps, "--lr-decay-steps", decays, "--lr-decay NAME");
+    need(by_steps, "--lr-decay step", options->lr_decay_steps, "--lr-decay-steps N");
+    need(!isnan(options->lr_factor), "--lr-factor", by_steps, "--lr-decay step");
+    need(!isnan(options->min_lr), "--min-lr", decays && !by_steps, "--lr-decay cosine or linear");
+    for (int i = 0; i < options->data.count; i++)
+        need(options->restarts, "--restarts", strcmp(options->data.items[i], "-") != 0,
+             "data in files, since a stage may die halfway through a streamed batch");
+}
+
 RtOptions rt_options_parse(int n_words, char *const *words)
 {
-    RtOptions options = {.steps = RT_UNSET, .epochs = RT_UNSET, .threads = RT_UNSET};
+    RtOptions options = {.steps = RT_UNSET,
+                         .epochs = RT_UNSET,
+                         .threads = RT_UNSET,
+                         .lr = NAN,
+                         .weight_decay = NAN,
+                         .min_lr = NAN,
+                         .lr_factor = NAN};
     const char *training_flag = NULL;
     for (int i = 0, length; i < n_words; i += length) {
         const Flag *flag = find_flag(words[i]);
         if (!flag)
-            usage_error("'%s' is not a flag of a run", words[i]);
+            unknown_flag(words[i]);
         length = rt_option_length(n_words - i, words + i);
         const char *equals = strchr(words[i], '=');
         set_flag(&options, flag, length == 2 ? words[i + 1] : equals ? equals + 1 : NULL);
@@ -149,6 +261,7 @@ RtOptions rt_options_parse(int n_words, char *const *words)
         usage_error("--predict does not train, so it cannot go with %s", training_flag);
     if (options.data.count == 0 && options.steps != 0)
         usage_error("a run needs --data FILE");
+    check_companions(&options);
     return options;
 }
 

@@ -14,14 +14,21 @@ typedef struct {
     const char **items;
 } RtWords;
 
+typedef enum { RT_DECAY_NONE, RT_DECAY_COSINE, RT_DECAY_LINEAR, RT_DECAY_STEP } RtDecayKind;
+
 /* Strings point into the words that were parsed, and are NULL if their flag was not given. */
 typedef struct {
     RtWords data, eval_data;
     const char *init, *save, *log, *trace, *predict;
+    const char *checkpoint, *save_best, *tensorboard;
     const char *hostfile;            /* only the launcher acts on it */
     uint64_t steps, epochs, threads; /* or RT_UNSET */
     uint64_t seed;
-    bool no_shuffle, profile, debug;
+    uint64_t checkpoint_every, eval_every, warmup, lr_decay_steps; /* or 0 */
+    uint64_t restarts;                          /* only the launcher acts on it */
+    double lr, weight_decay, min_lr, lr_factor; /* or NaN */
+    RtDecayKind lr_decay;
+    bool no_shuffle, resume, profile, debug;
 } RtOptions;
 
 /* Exits with status 2 and a message on bad usage. */

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#define RT_DESCRIPTOR_VERSION 1
+#define RT_DESCRIPTOR_VERSION 2
 #define RT_MAX_RANK 8
 #define RT_ALIGNMENT 64 /* of every address that the runtime hands out */
 #define RT_NONE (-1)
@@ -108,10 +108,22 @@ typedef struct {
     int totals; /* a group, or RT_NONE */
 } RtTaskPlan;
 
+#define RT_MOST_MOMENTS 3
+
+typedef struct {
+    double rate, decay; /* the learning rate and the weight decay, unless a run gives its own */
+    int n_moments;
+    const char *moments[RT_MOST_MOMENTS]; /* the names of a group's, in a checkpoint */
+    /* Each step, so many ranks from 0 report a second group of totals. Its first entries add up to
+     * the square of the gradient's norm. */
+    int norm_reporters;
+} RtOptimizer;
+
 typedef struct {
     int version; /* RT_DESCRIPTOR_VERSION */
     const char *model;
     uint64_t fingerprint; /* differs between plans whose stages cannot work together */
+    uint64_t graph;       /* a hash of the model's operators, whatever the layout */
     int64_t microbatch;   /* rows */
     int n_stages;
     const int *replicas; /* ranks count through stage 0's replicas, then stage 1's, and so on */
@@ -126,6 +138,7 @@ typedef struct {
     int n_groups;
     const RtGroup *groups;
     RtTaskPlan tasks[RT_TASKS];
+    RtOptimizer optimizer;
     double step_seconds, idle_share; /* as predicted */
 } RtPlan;
 
@@ -147,6 +160,7 @@ typedef struct {
     uint64_t seed;
     int64_t step, microbatch;
     float weight, total_weight;
+    float rate, decay;
 } RtScalars;
 
 typedef struct RtProcess RtProcess;
@@ -159,6 +173,7 @@ typedef struct {
     /* Totals are means over microbatches: each adds its value times `weight`, and `total_weight`
      * is the sum of the weights. A weight is 1, except where evaluation cancels padding rows. */
     float weight, total_weight;
+    float rate, decay;         /* the step's learning rate and weight decay */
     const RtGroupView *groups; /* indexed like RtPlan.groups; zeros for groups held elsewhere */
     void *stash;               /* this microbatch's slot of the routine's piece */
     const void *received;
@@ -190,7 +205,7 @@ typedef enum {
     RT_REDUCE, /* group: each member's shard of the sums becomes the total over members, added in
                   a fixed order, and the rest of its sums become zero */
     RT_GATHER, /* group: each member gets the others' shards of the next version */
-    RT_REPORT, /* group: take the task's totals, and zero them */
+    RT_REPORT, /* group: take its first RT_TOTALS totals, and zero them */
     RT_NARROW, /* group: round the whole of the next version into its bf16 twin */
 } RtVerb;
 
@@ -246,7 +261,7 @@ void rt_input(const RtFrame *frame, int input, void *values);
 void rt_output(const RtFrame *frame, int output, const void *values);
 /* The mean over the stage's replicas, which all call it together and get the same bits. */
 void rt_replica_mean(const RtFrame *frame, int64_t count, const float *values, float *mean);
-/* For `pipecc profile`: the time since the last mark, or the routine's start, is this mark's. */
+/* For a profile: the time since the last mark, or the routine's start, is this mark's. */
 void rt_mark(const RtFrame *frame, int mark);
 /* Ends the run with status 1. Only the first failure among the processes is printed. */
 void rt_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));

@@ -33,8 +33,8 @@ void rt_predict(RtProcess *process, const RtData *data)
     process->predictions =
         rt_writer_open(process, process->options->predict, plan->n_outputs, entries);
     free(entries);
-    rt_timing_start(process, data->steps);
-    bool complete = rt_execute(process, data, data->steps, NULL, NULL) == data->steps;
+    rt_timing_start(process);
+    bool complete = rt_execute(process, data, &(RtStretch){.end = data->steps}) == data->steps;
     rt_timing_finish();
     rt_writer_close(process->predictions, complete, "the predictions");
     process->predictions = NULL;

@@ -1,7 +1,9 @@
 /* Sets up a stage process: joins the run, takes its cores, and makes room for its weights. */
 #include "rtlib/process.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "rtlib/cluster.h"
 #include "rtlib/device.h"
@@ -41,6 +43,13 @@ static RtHolding make_holding(const RtProcess *process, const RtGroup *group)
     return holding;
 }
 
+static int64_t moments_size(const RtProcess *process, int group)
+{
+    int moments = process->options->predict ? 0 : process->plan->groups[group].moments;
+    int64_t bytes = moments * process->groups[group].shard_size * sizeof(float);
+    return rt_device_aligned(bytes) / sizeof(float);
+}
+
 static void measure_groups(RtProcess *process)
 {
     const RtPlan *plan = process->plan;
@@ -48,7 +57,8 @@ static void measure_groups(RtProcess *process)
     for (int i = 0; i < plan->n_groups; i++) {
         process->groups[i] = make_holding(process, &plan->groups[i]);
         process->values_bytes +=
-            plan->groups[i].versions * process->groups[i].stride * sizeof(float);
+            (plan->groups[i].versions * process->groups[i].stride + moments_size(process, i)) *
+            sizeof(float);
     }
 }
 
@@ -62,6 +72,8 @@ static void hold_groups(RtProcess *process)
     for (int i = 0; i < plan->n_groups; i++) {
         process->groups[i].values = rt_process_holds(process, i) ? next : NULL;
         next += plan->groups[i].versions * process->groups[i].stride;
+        process->groups[i].moments = rt_process_holds(process, i) ? next : NULL;
+        next += moments_size(process, i);
     }
 }
 
@@ -80,6 +92,22 @@ void rt_process_agree(RtProcess *process, uint64_t number, const char *what)
     free(numbers);
 }
 
+void rt_process_tell(RtProcess *process, void *bytes, int64_t size)
+{
+    char *all = rt_allocate(process->place.n_ranks, size);
+    memcpy(all, bytes, size);
+    rt_all_gather(process->transport, &process->everyone, all, size);
+    memcpy(bytes, all, size);
+    free(all);
+}
+
+static uint64_t bits_of(double number)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
 static void agree_on_flags(RtProcess *process)
 {
     const RtOptions *options = process->options;
@@ -92,6 +120,16 @@ static void agree_on_flags(RtProcess *process)
     rt_process_agree(process, options->epochs, "--epochs");
     rt_process_agree(process, options->seed, "--seed");
     rt_process_agree(process, options->no_shuffle, "--no-shuffle");
+    rt_process_agree(process, options->checkpoint != NULL, "--checkpoint");
+    rt_process_agree(process, options->checkpoint_every, "--checkpoint-every");
+    rt_process_agree(process, options->eval_every, "--eval-every");
+    rt_process_agree(process, bits_of(options->lr), "--lr");
+    rt_process_agree(process, bits_of(options->weight_decay), "--weight-decay");
+    rt_process_agree(process, options->warmup, "--warmup");
+    rt_process_agree(process, options->lr_decay, "--lr-decay");
+    rt_process_agree(process, options->lr_decay_steps, "--lr-decay-steps");
+    rt_process_agree(process, bits_of(options->min_lr), "--min-lr");
+    rt_process_agree(process, bits_of(options->lr_factor), "--lr-factor");
 }
 
 RtProcess *rt_process_open(const RtStage *stage, const RtOptions *options)
@@ -105,6 +143,7 @@ RtProcess *rt_process_open(const RtStage *stage, const RtOptions *options)
         .options = options,
         .place = place,
         .transport = rt_transport_open(stage->plan, &place, own_cores),
+        .best_loss = INFINITY,
     };
     process->everyone = make_team(process, stage->plan->n_stages, NULL);
     process->replicas = make_team(process, 1, &stage->index);
@@ -123,6 +162,7 @@ void rt_process_close(RtProcess *process)
     for (int i = 0; i < process->plan->n_groups; i++)
         free(process->groups[i].team.ranks);
     free(process->groups);
+    free(process->best_path);
     free(process->everyone.ranks);
     free(process->replicas.ranks);
     free(process);

@@ -3,6 +3,7 @@
 #define RTLIB_PROCESS_H
 
 #include "rtlib/data.h"
+#include "rtlib/rate.h"
 #include "rtlib/transport/transport.h"
 
 typedef struct RtDevice RtDevice;
@@ -13,7 +14,7 @@ typedef struct {
     RtTeam team;
     int64_t stride; /* floats from one version, of the values or of the sums, to the next */
     int64_t shard_start, shard_size;
-    float *values; /* on the device */
+    float *values, *moments; /* on the device */
 } RtHolding;
 
 struct RtProcess {
@@ -26,21 +27,27 @@ struct RtProcess {
     RtTeam everyone, replicas;
     RtHolding *groups; /* indexed like RtPlan.groups */
     void *values;
-    int64_t values_bytes;
+    int64_t values_bytes; /* with the moments */
 
     int64_t updates;      /* the steps trained so far */
     int64_t steps_passed; /* of all tables so far, which is how rt_control_admit counts */
     const RtData *data;   /* of the task that is running */
     RtWriter *predictions;
+    RtRate rate;
+    double best_loss; /* of the evaluations so far */
+    char *best_path;  /* of the weights that had it, once this run has saved any */
 };
 
-/* Every process calls these together. The weights start as zeros. */
+/* Every process calls these together. The weights and moments start as zeros. */
 RtProcess *rt_process_open(const RtStage *stage, const RtOptions *options);
 void rt_process_close(RtProcess *process);
 
 /* Every process calls it together. Under MPI, where each has its own flags and files, it ends the
  * run unless all give the same number. */
 void rt_process_agree(RtProcess *process, uint64_t number, const char *what);
+
+/* Every process calls it together, and gets rank 0's bytes. */
+void rt_process_tell(RtProcess *process, void *bytes, int64_t size);
 
 static inline bool rt_process_holds(const RtProcess *process, int group)
 {
@@ -52,8 +59,8 @@ float *rt_process_version(const RtProcess *process, int group, int64_t updates);
 
 static inline RtScalars rt_frame_scalars(const RtFrame *frame)
 {
-    return (RtScalars){frame->seed, frame->step, frame->microbatch, frame->weight,
-                       frame->total_weight};
+    return (RtScalars){frame->seed,         frame->step, frame->microbatch, frame->weight,
+                       frame->total_weight, frame->rate, frame->decay};
 }
 
 #endif

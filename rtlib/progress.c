@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "rtlib/options.h"
 #include "rtlib/support.h"
 
 #define BAR_SECONDS 0.1
@@ -15,9 +16,10 @@
 #define BAR_WIDTH 24
 #define DEFAULT_COLUMNS 80
 
-RtProgress rt_progress_start(int64_t steps, int64_t batch)
+RtProgress rt_progress_start(int64_t first, int64_t steps, int64_t batch)
 {
-    return (RtProgress){.steps = steps, .batch = batch, .terminal = isatty(STDOUT_FILENO)};
+    return (RtProgress){
+        first, steps, batch, .terminal = isatty(STDOUT_FILENO), .step = first, .shown_step = first};
 }
 
 static void append_duration(RtText *text, double seconds)
@@ -33,12 +35,15 @@ static void append_duration(RtText *text, double seconds)
 static RtText describe(const RtProgress *progress)
 {
     double loss = progress->loss_sum / (progress->step - progress->shown_step);
-    double step_seconds = progress->seconds / progress->step;
+    double step_seconds = progress->seconds / (progress->step - progress->first);
     double rate = progress->batch / step_seconds;
-    int64_t left = progress->steps - progress->step;
+    bool endless = progress->steps == RT_MAX_STEPS;
+    int64_t left = endless ? 0 : progress->steps - progress->step;
     RtText text = {""};
-    rt_text_append(&text, "step %" PRId64 "/%" PRId64 ", loss %.4f, %.*f samples/s, ",
-                   progress->step, progress->steps, loss, rate < 100, rate);
+    rt_text_append(&text, "step %" PRId64, progress->step);
+    if (!endless)
+        rt_text_append(&text, "/%" PRId64, progress->steps);
+    rt_text_append(&text, ", loss %.4f, %.*f samples/s, ", loss, rate < 100, rate);
     append_duration(&text, left ? left * step_seconds : progress->seconds);
     rt_text_append(&text, left ? " left" : " in all");
     return text;
@@ -68,6 +73,7 @@ static void show(RtProgress *progress)
         draw_bar(progress, text.text);
     else
         puts(text.text);
+    progress->line_open = progress->terminal;
     progress->shown_step = progress->step;
     progress->shown_seconds = progress->seconds;
     progress->loss_sum = 0;
@@ -78,10 +84,10 @@ void rt_progress_step(RtProgress *progress, int64_t step, double loss, double se
     progress->step = step;
     progress->seconds = seconds;
     progress->loss_sum += loss;
-    if (step == 1)
+    if (step == progress->first + 1)
         progress->first_seconds = seconds;
     double interval = progress->terminal ? BAR_SECONDS : LINE_SECONDS;
-    if (step == 1 || seconds - progress->shown_seconds >= interval)
+    if (step == progress->first + 1 || seconds - progress->shown_seconds >= interval)
         show(progress);
 }
 
@@ -89,8 +95,9 @@ void rt_progress_finish(RtProgress *progress)
 {
     if (progress->step > progress->shown_step)
         show(progress);
-    if (progress->terminal && progress->step > 0)
+    if (progress->line_open)
         putchar('\n');
+    progress->line_open = false;
 }
 
 static RtText step_time_text(double seconds)
@@ -105,11 +112,11 @@ static RtText step_time_text(double seconds)
 /* The first step also sets everything up, so it counts only if it is the only one. */
 void rt_progress_summarize(const RtProgress *progress, const RtPlan *plan, double idle_share)
 {
-    if (progress->step == 0)
+    int64_t steps = progress->step - progress->first;
+    if (steps == 0)
         return;
-    double seconds = progress->step == 1
-                         ? progress->seconds
-                         : (progress->seconds - progress->first_seconds) / (progress->step - 1);
+    double seconds = steps == 1 ? progress->seconds
+                                : (progress->seconds - progress->first_seconds) / (steps - 1);
     RtText text = {""};
     rt_text_append(&text, "a step took %s (predicted %s)", step_time_text(seconds).text,
                    step_time_text(plan->step_seconds).text);

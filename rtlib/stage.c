@@ -36,19 +36,19 @@ static void train_save_evaluate(RtProcess *process)
     const RtOptions *options = process->options;
     RtData training = open_data(process, RT_TRAIN, &options->data);
     RtData test = open_data(process, RT_EVALUATE, &options->eval_data);
-    rt_weights_load(process);
-
     RtLog log = {.path = process->place.rank == 0 ? options->log : NULL};
-    bool complete = rt_train(process, &training, &log);
-    rt_data_close(&training);
+    bool complete = rt_train(process, &training, &test, &log);
     /* A stop before the first step must not replace earlier files with untrained ones. */
     if ((complete || process->updates > 0) && !rt_tally_is_wanted()) {
-        rt_weights_save(process);
+        rt_weights_save(process, options->save, "the weights");
         if (complete && options->eval_data.count > 0)
             rt_evaluate(process, &test, &log);
         rt_log_close(&log);
     }
+    if (log.events)
+        rt_events_close(log.events);
     rt_data_close(&test);
+    rt_data_close(&training);
 }
 
 int rt_main(const RtStage *stage, int argc, char **argv)
@@ -61,6 +61,8 @@ int rt_main(const RtStage *stage, int argc, char **argv)
         }
     }
     RtOptions options = rt_options_parse(argc - 1, argv + 1);
+    if (options.debug)
+        rt_fail("--debug needs stages of its own, which `pipecc run DIR --debug` builds");
     RtProcess *process = rt_process_open(stage, &options);
     if (process->place.rank == 0)
         rt_files_check(stage->plan, &options, process->place.folder);

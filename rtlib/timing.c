@@ -26,7 +26,7 @@ typedef struct {
 
 static Timing timing;
 
-void rt_timing_start(RtProcess *process, int64_t steps)
+void rt_timing_start(RtProcess *process)
 {
     timing = (Timing){process, .trace = rt_trace_open(process), .tally = rt_tally_open(process)};
     rt_barrier(process->transport);

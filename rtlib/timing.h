@@ -22,7 +22,7 @@ typedef struct {
 
 /* Every process calls these together. Finishing returns the share of their time that they spent
  * waiting for each other, or NaN if the host cannot know it without holding up a device. */
-void rt_timing_start(RtProcess *process, int64_t steps);
+void rt_timing_start(RtProcess *process);
 double rt_timing_finish(void);
 
 /* Leaves out the tasks between them. */

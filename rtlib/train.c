@@ -1,35 +1,133 @@
-/* Training: how many steps there are, and what becomes of each step's loss. */
+/* Training: where it starts and ends, and what happens between its steps. */
 #include <inttypes.h>
-#include <math.h>
 
+#include "rtlib/checkpoint.h"
 #include "rtlib/executor.h"
-#include "rtlib/host.h"
-#include "rtlib/progress.h"
-#include "rtlib/tally.h"
 #include "rtlib/tasks.h"
 #include "rtlib/timing.h"
+#include "rtlib/weights.h"
 
 typedef struct {
-    const RtData *data;
+    RtProcess *process;
+    const RtData *data, *test;
     RtLog *log;
+    int64_t steps;
     RtProgress progress;
-    double start, last_seconds;
+    RtJournal *journal;
+    RtCheckpoints *checkpoints;
 } Training;
 
-static void report_step(void *context, int64_t step, const float *totals, double time)
+static void report(void *context, int group, int64_t step, const float *totals, double time)
 {
-    Training *training = context;
+    const Training *training = context;
+    rt_journal_note(training->journal, group, step, totals, time);
+}
+
+static void begin_step(void *context, int64_t step)
+{
+    const Training *training = context;
+    rt_checkpoints_begin_step(training->checkpoints, step);
+}
+
+static void acted(void *context, int64_t step)
+{
+    const Training *training = context;
+    rt_journal_advance(training->journal, false);
+}
+
+static void end_step(void *context, int64_t step)
+{
+    const Training *training = context;
+    rt_checkpoints_end_step(training->checkpoints, step, training->journal);
+}
+
+/* A checkpoint of an earlier step may be under way, and is worth waiting for. */
+static void fail_if_not_finite(Training *training)
+{
+    const char *trouble = rt_journal_trouble(training->journal);
+    if (!trouble)
+        return;
+    int64_t saved = rt_checkpoints_settle(training->checkpoints);
+    RtText outcome = {""};
+    if (saved)
+        rt_text_append(&outcome, "; the checkpoint of step %" PRId64 " is sound", saved);
+    rt_fail("%s, so training stopped and nothing %swas saved%s\n"
+            "  note: check the data and the starting weights, or lower the learning rate; --debug "
+            "names the node",
+            trouble, saved ? "more " : "", outcome.text);
+}
+
+/* Returns false if it was stopped early. */
+static bool train_until(Training *training, int64_t end)
+{
+    RtProcess *process = training->process;
+    RtStretch stretch = {process->updates, end, report, begin_step, acted, end_step, training};
+    process->updates = rt_execute(process, training->data, &stretch);
+    rt_journal_advance(training->journal, true);
+    fail_if_not_finite(training);
+    return process->updates == end;
+}
+
+/* Apart from the one at the end, which follows the saving of the weights. */
+static bool evaluation_is_due(const Training *training)
+{
+    int64_t every = training->process->options->eval_every, step = training->process->updates;
+    return every && step > 0 && step % every == 0 && step < training->steps;
+}
+
+/* A checkpoint comes before the evaluation of its step, so a resumed run starts with that. */
+static void train_and_evaluate(Training *training)
+{
+    RtProcess *process = training->process;
+    int64_t every = process->options->eval_every, end;
+    do {
+        if (evaluation_is_due(training)) {
+            rt_progress_finish(&training->progress);
+            rt_timing_pause();
+            rt_evaluate(process, training->test, training->log);
+            rt_timing_resume();
+            rt_journal_continue(training->journal);
+        }
+        end = every ? rt_least((process->updates / every + 1) * every, training->steps)
+                    : training->steps;
+    } while (train_until(training, end) && end < training->steps);
+}
+
+/* A stream's end is the run's. A signal may come while they ask, so rank 0 answers for all. */
+static bool is_complete(const Training *training)
+{
+    if (training->process->updates >= training->steps)
+        return true;
+    bool stopped = rt_control_stopping();
+    rt_process_tell(training->process, &stopped, sizeof stopped);
+    return !stopped;
+}
+
+static bool run_steps(Training *training)
+{
+    RtProcess *process = training->process;
     const RtData *data = training->data;
-    float loss = totals[RT_TOTAL_LOSS] / data->total_weight;
-    double seconds = time - training->start;
-    rt_log_step(training->log, step + 1, loss, seconds, step / data->steps + 1,
-                data->batch / (seconds - training->last_seconds));
-    training->last_seconds = seconds;
-    if (!isfinite(loss) && !rt_tally_is_wanted())
-        rt_fail("the loss is %s at step %" PRId64 ", so training stopped and nothing was saved\n"
-                "  note: check the data and the starting weights, or lower the learning rate",
-                isnan(loss) ? "NaN" : "infinite", step + 1);
-    rt_progress_step(&training->progress, step + 1, loss, seconds);
+    bool speaks = process->place.rank == 0;
+    rt_data_start(data, process, process->updates);
+    if (speaks && data->rows % data->batch != 0)
+        printf("each epoch leaves out a short last batch: %" PRId64 " of %" PRId64
+               " rows, with batches of %" PRId64 "\n",
+               data->rows % data->batch, data->rows, data->batch);
+
+    process->rate = rt_rate_plan(&process->plan->optimizer, process->options, training->steps);
+    rt_timing_start(process);
+    training->progress = rt_progress_start(process->updates, training->steps, data->batch);
+    training->journal = rt_journal_open(process, data, training->log, &training->progress);
+    train_and_evaluate(training);
+    rt_progress_finish(&training->progress);
+    double idle_share = rt_timing_finish();
+    rt_progress_summarize(&training->progress, process->plan, idle_share);
+    bool complete = is_complete(training);
+    if (speaks && !complete)
+        printf("stopped by a signal after %" PRId64 " steps\n", process->updates);
+    rt_checkpoints_save(training->checkpoints, training->journal);
+    rt_journal_close(training->journal);
+    return complete;
 }
 
 static int64_t count_steps(const RtOptions *options, const RtData *data)
@@ -42,25 +140,30 @@ static int64_t count_steps(const RtOptions *options, const RtData *data)
     return epochs * data->steps;
 }
 
-bool rt_train(RtProcess *process, const RtData *data, RtLog *log)
+static void open_log(const Training *training)
 {
-    int64_t steps = count_steps(process->options, data);
-    if (steps == 0)
-        return true;
-    bool speaks = process->place.rank == 0;
-    if (speaks && data->rows % data->batch != 0)
-        printf("each epoch leaves out a short last batch: %" PRId64 " of %" PRId64
-               " rows, with batches of %" PRId64 "\n",
-               data->rows % data->batch, data->rows, data->batch);
+    const RtOptions *options = training->process->options;
+    int64_t step = training->process->updates;
+    bool evaluates =
+        evaluation_is_due(training) || (step >= training->steps && training->test->plan);
+    if (step > 0)
+        rt_log_continue(training->log, step, evaluates);
+    if (options->tensorboard && training->process->place.rank == 0)
+        training->log->events = rt_events_open(options->tensorboard, step + 1);
+}
 
-    rt_timing_start(process, steps);
-    Training training = {data, log, rt_progress_start(steps, data->batch), .start = rt_seconds()};
-    process->updates = rt_execute(process, data, steps, speaks ? report_step : NULL, &training);
-    rt_progress_finish(&training.progress);
-    double idle_share = rt_timing_finish();
-    rt_progress_summarize(&training.progress, process->plan, idle_share);
-    if (speaks && process->updates < steps)
-        printf("stopped by a signal after %" PRId64 " of %" PRId64 " steps\n", process->updates,
-               steps);
-    return process->updates == steps;
+bool rt_train(RtProcess *process, const RtData *data, const RtData *test, RtLog *log)
+{
+    Training training = {process, data, test, log, .steps = count_steps(process->options, data)};
+    training.checkpoints = rt_checkpoints_open(process, data);
+    if (process->updates == 0)
+        rt_weights_load(process);
+    open_log(&training);
+    bool complete = true;
+    if (process->updates < training.steps)
+        complete = run_steps(&training);
+    else if (process->updates > 0 && process->place.rank == 0)
+        printf("the run has only %" PRId64 " steps, so none is left to train\n", training.steps);
+    rt_checkpoints_close(training.checkpoints);
+    return complete;
 }

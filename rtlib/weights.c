@@ -2,6 +2,7 @@
  * the element's row-major index, so no layout changes it. */
 #include "rtlib/weights.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 #include "rtlib/device.h"
 #include "rtlib/files.h"
+#include "rtlib/nearest.h"
 #include "rtlib/strided.h"
 #include "rtlib/writer.h"
 
@@ -95,7 +97,8 @@ static void print_names(const char *path, const char *verb, const Names *names, 
                names->count == 1 ? "" : "s", remark, names->text.text);
 }
 
-static Names unknown_names(const RtPlan *plan, const RtSafetensors *file)
+/* `nearest` considers each of them. */
+static Names unknown_names(const RtPlan *plan, const RtSafetensors *file, RtNearest *nearest)
 {
     json_t *unknown = json_copy(file->tensors), *entry;
     for (int i = 0; i < plan->n_tensors; i++)
@@ -106,6 +109,9 @@ static Names unknown_names(const RtPlan *plan, const RtSafetensors *file)
     const char *name;
     json_object_foreach (unknown, name, entry) {
         add_name(&names, name);
+        if (nearest) /* the file's own copy of the name outlasts `unknown` */
+            rt_nearest_consider(nearest,
+                                json_object_iter_key(json_object_iter_at(file->tensors, name)));
     }
     json_decref(unknown);
     return names;
@@ -131,7 +137,7 @@ static bool find_tensor(const RtPlan *plan, const RtSafetensors *file, int index
 static void check_file(const RtProcess *process, const RtSafetensors *file)
 {
     const RtPlan *plan = process->plan;
-    Names defaulted = {0}, unknown = unknown_names(plan, file);
+    Names defaulted = {0}, unknown = unknown_names(plan, file, NULL);
     for (int i = 0; i < plan->n_tensors; i++) {
         const RtTensor *tensor = &plan->tensors[i];
         const RtType *type = &tensor->type;
@@ -141,9 +147,12 @@ static void check_file(const RtProcess *process, const RtSafetensors *file)
         } else if (tensor->init_stated) {
             add_name(&defaulted, tensor->name);
         } else {
-            rt_fail("%s: there is no tensor '%s', which the model needs as %s\n"
+            RtNearest nearest = {.word = tensor->name};
+            unknown_names(plan, file, &nearest);
+            rt_fail("%s: there is no tensor '%s', which the model needs as %s%s\n"
                     "  note: only a tensor with an \"init\" in the model file may be left out%s%s",
                     file->path, tensor->name, rt_type_text(type, NULL).text,
+                    rt_nearest_hint(&nearest).text,
                     unknown.count ? "\n  note: the model has no use for " : "", unknown.text.text);
         }
     }
@@ -211,6 +220,21 @@ void rt_weights_load(RtProcess *process)
         rt_safetensors_close(&stored);
 }
 
+/* A finite gradient can still overflow an update or a statistic. Minus infinity passes, since that
+ * is what masks are made of. */
+void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *values, int64_t step)
+{
+    if (step == 0 || plan->groups[tensor->group].sum_versions == 0)
+        return;
+    int64_t count = rt_extent(tensor->type.rank, tensor->type.dims, 1), sound = 0;
+    for (int64_t i = 0; i < count; i++)
+        sound += values[i] < INFINITY;
+    if (sound < count)
+        rt_fail("tensor '%s' is not finite after step %" PRId64 ", so that state was not saved\n"
+                "  note: check the data and the starting weights, or lower the learning rate",
+                tensor->name, step);
+}
+
 /* `row_major` has room for any tensor. */
 static void save_group(RtProcess *process, int group, const RtWriter *writer, float *row_major)
 {
@@ -223,6 +247,7 @@ static void save_group(RtProcess *process, int group, const RtWriter *writer, fl
         if (tensor->group != group)
             continue;
         rt_strided_load(tensor, values, row_major);
+        rt_weights_check(plan, tensor, row_major, process->updates);
         rt_writer_put(writer, i, 0, row_major, rt_type_bytes(&tensor->type));
         for (int j = 0; j < plan->n_aliases; j++)
             if (plan->aliases[j].tensor == i)
@@ -232,7 +257,7 @@ static void save_group(RtProcess *process, int group, const RtWriter *writer, fl
     rt_device_give_back(process, version, bytes, values, false);
 }
 
-void rt_weights_save(RtProcess *process)
+void rt_weights_save(RtProcess *process, const char *path, const char *contents)
 {
     const RtPlan *plan = process->plan;
     int n_entries = plan->n_tensors + plan->n_aliases;
@@ -245,12 +270,12 @@ void rt_weights_save(RtProcess *process)
     for (int i = 0; i < plan->n_aliases; i++)
         entries[plan->n_tensors + i] =
             (RtEntry){plan->aliases[i].name, plan->tensors[plan->aliases[i].tensor].type};
-    RtWriter *writer = rt_writer_open(process, process->options->save, n_entries, entries);
+    RtWriter *writer = rt_writer_open(process, path, n_entries, entries);
     float *row_major = rt_map(largest, "saving the weights");
     for (int i = 0; i < plan->n_groups; i++)
         if (process->groups[i].team.self == 0 && plan->groups[i].versions)
             save_group(process, i, writer, row_major);
     rt_unmap(row_major, largest);
     free(entries);
-    rt_writer_close(writer, true, "the weights");
+    rt_writer_close(writer, true, contents);
 }

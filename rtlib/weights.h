@@ -6,7 +6,10 @@
 
 /* Fills version 0 of each group that the process holds. */
 void rt_weights_load(RtProcess *process);
-/* Every process calls it together. */
-void rt_weights_save(RtProcess *process);
+/* Every process calls it together. The path and `contents` are as in writer.h. */
+void rt_weights_save(RtProcess *process, const char *path, const char *contents);
+/* Ends the run if training has spoilt a tensor's values, or its moments. */
+void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *values,
+                      int64_t step);
 
 #endif

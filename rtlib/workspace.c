@@ -45,15 +45,13 @@ static int64_t measure_replays(RtWorkspace *workspace, const RtProgram *program,
     return discarded;
 }
 
-/* Only training has gradients, statistics and an optimizer. */
+/* Only training has gradients and statistics. */
 static RtGroupMemory place_group(RtWorkspace *workspace, const RtGroup *group,
                                  const RtHolding *holding, RtTask task)
 {
     RtGroupMemory memory = {0};
     if (group->sum_versions && (task == RT_TRAIN || group->versions == 0))
         memory.sums = take(workspace, group->sum_versions * holding->stride * sizeof(float));
-    if (task == RT_TRAIN)
-        memory.moments = take(workspace, group->moments * holding->shard_size * sizeof(float));
     if (group->narrowed)
         memory.twins = take(workspace, group->versions * holding->stride * sizeof(uint16_t));
     return memory;

@@ -1,4 +1,5 @@
-/* All the memory that one task needs besides the weights, in one zeroed block on the device. */
+/* All the memory that one task needs besides the weights and the moments, in one zeroed block on
+ * the device. */
 #ifndef RTLIB_WORKSPACE_H
 #define RTLIB_WORKSPACE_H
 
@@ -10,8 +11,7 @@ typedef struct {
 } RtPieceMemory;
 
 typedef struct {
-    float *sums; /* every version, RtHolding.stride apart */
-    float *moments;
+    float *sums;     /* every version, RtHolding.stride apart */
     uint16_t *twins; /* of every version of a narrowed group, RtHolding.stride apart */
 } RtGroupMemory;
 

@@ -18,8 +18,7 @@ struct RtWriter {
     RtPath path, temporary;
     bool remote; /* the file is rank 0's alone to write */
     int descriptor;
-    int64_t data_start;
-    int64_t *starts; /* of each entry, from `data_start` */
+    RtHeader header;
 };
 
 static void write_at(const RtWriter *writer, int64_t offset, const void *bytes, int64_t size)
@@ -49,72 +48,16 @@ static void take_part(void *writer, const RtNote *note, const void *bytes)
     rt_notes_answer(note->from);
 }
 
-static json_t *describe(const RtType *type, json_int_t begin, json_int_t end)
-{
-    json_t *shape = json_array();
-    for (int axis = 0; axis < type->rank; axis++)
-        json_array_append_new(shape, json_integer(type->dims[axis]));
-    return json_pack("{s:s, s:o, s:[II]}", "dtype", rt_format_name(rt_format_of(type->element)),
-                     "shape", shape, "data_offsets", begin, end);
-}
-
-/* Wider elements come first, which aligns every tensor without gaps: the format allows none. */
-static char *lay_out(RtWriter *writer, int n_entries, const RtEntry *entries)
-{
-    json_t *header = json_object();
-    int64_t end = 0;
-    for (int width = sizeof(int64_t); width > 0; width /= 2) {
-        for (int i = 0; i < n_entries; i++) {
-            const RtType *type = &entries[i].type;
-            if (rt_format_size(rt_format_of(type->element)) != width)
-                continue;
-            writer->starts[i] = end;
-            end += rt_extent(type->rank, type->dims, width);
-            if (json_object_set_new(header, entries[i].name,
-                                    describe(type, writer->starts[i], end)) != 0)
-                rt_fail("%s: cannot name a tensor '%s'", writer->path.text, entries[i].name);
-        }
-    }
-    char *text = json_dumps(header, JSON_COMPACT);
-    if (!text)
-        rt_fail("out of memory");
-    json_decref(header);
-    return text;
-}
-
-static void write_header(RtWriter *writer, int n_entries, const RtEntry *entries)
-{
-    char *text = lay_out(writer, n_entries, entries);
-    int64_t length = strlen(text), padded = rt_divide_up(length, 8) * 8;
-    writer->data_start = sizeof padded + padded;
-    if (writer->process->place.rank == 0) {
-        write_at(writer, 0, &padded, sizeof padded);
-        write_at(writer, sizeof padded, text, length);
-        write_at(writer, sizeof padded + length, "       ", padded - length);
-    }
-    free(text);
-}
-
-static RtPath share_temporary(const RtWriter *writer)
-{
-    const RtProcess *process = writer->process;
-    RtPath *paths = rt_allocate(process->place.n_ranks, sizeof *paths);
-    if (process->place.rank == 0)
-        paths[0] = rt_files_temporary(writer->path.text);
-    rt_all_gather(process->transport, &process->everyone, paths, sizeof *paths);
-    RtPath temporary = paths[0];
-    free(paths);
-    return temporary;
-}
-
 static void open_file(RtWriter *writer)
 {
     const RtPlace *place = &writer->process->place;
     writer->remote = place->networked && place->rank != 0;
     if (writer->remote)
         return;
-    writer->temporary =
-        place->networked ? rt_files_temporary(writer->path.text) : share_temporary(writer);
+    if (place->rank == 0)
+        writer->temporary = rt_files_temporary(writer->path.text);
+    if (!place->networked)
+        rt_process_tell(writer->process, &writer->temporary, sizeof writer->temporary);
     writer->descriptor = open(writer->temporary.text, O_WRONLY | O_CLOEXEC);
     if (writer->descriptor < 0)
         rt_fail("%s: cannot write it: %m", writer->path.text);
@@ -129,21 +72,22 @@ RtWriter *rt_writer_open(RtProcess *process, const char *path, int n_entries,
     if (path)
         snprintf(writer->path.text, sizeof writer->path.text, "%s", path);
     else
-        writer->path = rt_files_new_name(process->place.folder, false);
+        writer->path = rt_files_new_name(process->place.folder, "weights", false);
     open_file(writer);
     if (process->place.networked) {
         rt_notes_listen(RT_NOTE_WRITE, take_part, writer);
         rt_barrier(process->transport);
     }
-    writer->starts = rt_allocate(n_entries, sizeof *writer->starts);
-    write_header(writer, n_entries, entries);
+    writer->header = rt_header_make(writer->path.text, n_entries, entries);
+    if (process->place.rank == 0)
+        write_at(writer, 0, writer->header.bytes, writer->header.size);
     return writer;
 }
 
 void rt_writer_put(const RtWriter *writer, int entry, int64_t offset, const void *bytes,
                    int64_t size)
 {
-    offset += writer->data_start + writer->starts[entry];
+    offset += writer->header.size + writer->header.starts[entry];
     if (writer->remote)
         send_part(offset, bytes, size);
     else
@@ -163,12 +107,12 @@ void rt_writer_close(RtWriter *writer, bool keep, const char *contents)
     rt_barrier(writer->process->transport);
     if (place->rank == 0 && keep) {
         if (!writer->named)
-            writer->path = rt_files_new_name(place->folder, true);
+            writer->path = rt_files_new_name(place->folder, "weights", true);
         rt_files_commit(&writer->temporary, writer->path.text);
         printf("saved %s to %s\n", contents, writer->path.text);
     } else if (place->rank == 0) {
         rt_files_discard(&writer->temporary);
     }
-    free(writer->starts);
+    rt_header_free(&writer->header);
     free(writer);
 }

@@ -3,12 +3,8 @@
 #ifndef RTLIB_WRITER_H
 #define RTLIB_WRITER_H
 
+#include "rtlib/header.h"
 #include "rtlib/process.h"
-
-typedef struct {
-    const char *name;
-    RtType type;
-} RtEntry;
 
 /* Every process calls these together. With no path, the file gets a new name in the folder of the
  * stages. Closing with `keep` says on standard output that `contents` are in the file. */

@@ -23,7 +23,7 @@ extern const Op op_prepare, op_prepared;
 /* The store that puts one part of a join in its window. */
 extern const Op op_place;
 /* Scalars of the runtime's frame. */
-extern const Op op_seed, op_step, op_microbatch, op_weight, op_total_weight;
+extern const Op op_seed, op_step, op_microbatch, op_weight, op_total_weight, op_rate, op_decay;
 /* The model's input or output number ints[0]. */
 extern const Op op_input, op_output;
 /* The mean of a scalar over the step's microbatches; the count pass lowers it. */

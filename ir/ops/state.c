@@ -38,6 +38,8 @@ FRAME_SCALAR(op_step, "Step", "frame->step");
 FRAME_SCALAR(op_microbatch, "Microbatch", "frame->microbatch");
 FRAME_SCALAR(op_weight, "Weight", "frame->weight");
 FRAME_SCALAR(op_total_weight, "TotalWeight", "frame->total_weight");
+FRAME_SCALAR(op_rate, "Rate", "frame->rate");
+FRAME_SCALAR(op_decay, "Decay", "frame->decay");
 
 static const Library input_library = {.function = "rt_input"};
 static const Library output_library = {.function = "rt_output"};
@@ -128,7 +130,7 @@ bool is_number(const Node *node, double value)
 bool is_weights(const Node *node)
 {
     Home home = node->access.buffer->home;
-    return home == IN_VALUES || home == IN_CONSTANT || home == IN_CACHE;
+    return home == IN_VALUES || home == IN_NARROW_VALUES || home == IN_CONSTANT || home == IN_CACHE;
 }
 
 void describe_packing(const Node *node, FILE *out)

@@ -1,12 +1,14 @@
 /* `pipecc run`: reads the folder's plan, builds the stages, and runs them. */
 #include "rtlib/launch.h"
 
+#include <inttypes.h>
 #include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "rtlib/checkpoint_folder.h"
 #include "rtlib/launcher/launcher.h"
 #include "rtlib/options.h"
 
@@ -52,12 +54,38 @@ static void leave(int signal)
     _exit(128 + signal);
 }
 
-static int run_on_hosts(const RtLayout *layout, const char *hostfile, int n_words,
-                        char *const *words)
+/* `hosts` is NULL for this machine. */
+static int run_with_restarts(const RtLayout *layout, const char *hosts, const RtOptions *options,
+                             int n_words, char *const *words)
 {
-    char *hosts = rt_place_on_hosts(hostfile, layout->n_processes);
-    bool ready = hosts && rt_mpiexec_check() && rt_build(layout->folder);
-    int status = ready ? rt_mpiexec(layout, hosts, n_words, words) : 1;
+    /* Without --resume, a checkpoint that is there already is not this run's to go on from. */
+    bool may_restart =
+        options->restarts && (options->resume || !rt_checkpoint_newest(options->checkpoint));
+    char **resuming = calloc(n_words + 1, sizeof *resuming);
+    if (!resuming)
+        return !rt_complain("out of memory");
+    memcpy(resuming, words, n_words * sizeof *words);
+    resuming[n_words] = "--resume";
+    int status;
+    for (uint64_t restart = 0;; restart++) {
+        int count = n_words + (restart > 0);
+        status = hosts ? rt_mpiexec(layout, hosts, count, resuming)
+                       : rt_supervise(layout, count, resuming);
+        if (status != RT_STAGE_LOST || !may_restart || restart == options->restarts)
+            break;
+        printf("restart %" PRIu64 " of %" PRIu64 "\n", restart + 1, options->restarts);
+    }
+    free(resuming);
+    return status == RT_STAGE_LOST ? 1 : status;
+}
+
+static int build_and_run(const RtLayout *layout, const RtOptions *options, int n_words,
+                         char *const *words)
+{
+    const char *hostfile = options->hostfile;
+    char *hosts = hostfile ? rt_place_on_hosts(hostfile, layout->n_processes) : NULL;
+    bool ready = (!hostfile || (hosts && rt_mpiexec_check())) && rt_build(layout->folder);
+    int status = ready ? run_with_restarts(layout, hosts, options, n_words, words) : 1;
     free(hosts);
     return status;
 }
@@ -65,15 +93,11 @@ static int run_on_hosts(const RtLayout *layout, const char *hostfile, int n_word
 int rt_launch(const char *folder, int n_words, char *const *words)
 {
     RtOptions options = rt_options_parse(n_words, words);
-    const char *hostfile = options.hostfile;
-    rt_options_free(&options);
     signal(SIGINT, leave);
     signal(SIGTERM, leave);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, no child could be waited for */
     RtLayout layout = {.folder = folder};
-    if (!read_layout(&layout))
-        return 1;
-    if (hostfile)
-        return run_on_hosts(&layout, hostfile, n_words, words);
-    return rt_build(folder) ? rt_supervise(&layout, n_words, words) : 1;
+    int status = read_layout(&layout) ? build_and_run(&layout, &options, n_words, words) : 1;
+    rt_options_free(&options);
+    return status;
 }

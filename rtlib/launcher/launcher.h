@@ -16,6 +16,10 @@ typedef struct {
     RtRole roles[RT_MAX_PROCESSES]; /* by rank */
 } RtLayout;
 
+/* In place of an exit status: the run failed because a process died or hung, and not for a reason
+ * that a stage gave, so another attempt may do better. */
+#define RT_STAGE_LOST (-1)
+
 /* Brings FOLDER/build up to date. */
 bool rt_build(const char *folder);
 

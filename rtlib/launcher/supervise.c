@@ -1,4 +1,5 @@
 /* Starts the stage processes and waits for them. The first to end early ends them all. */
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,12 +9,17 @@
 #include "rtlib/launcher/launcher.h"
 #include "rtlib/options.h"
 
+#define NOTICE_SECONDS 2 /* so that suspending the whole run goes unremarked */
+
 typedef struct {
     const RtLayout *layout;
     RtControl *control;
     int memory;
     pid_t children[RT_MAX_PROCESSES]; /* by rank; 0 once it has been waited for */
     int running;
+    /* By rank: seconds for which it has been stopped, or 0. They are counted and not read from a
+     * clock, so that time in which the launcher was stopped too is left out. */
+    long stopped[RT_MAX_PROCESSES];
 } Run;
 
 static void set_number(const char *name, int number)
@@ -63,17 +69,27 @@ static void kill_all(Run *run)
     rt_control_remove_temporary(run->control);
 }
 
+typedef struct {
+    char text[64];
+} Name;
+
+static Name name_of(const RtRole *role)
+{
+    Name name;
+    if (role->replicas > 1)
+        snprintf(name.text, sizeof name.text, "stage %d (replica %d)", role->stage, role->replica);
+    else
+        snprintf(name.text, sizeof name.text, "stage %d", role->stage);
+    return name;
+}
+
 static void explain(const RtRole *role, int status)
 {
-    char who[64];
-    if (role->replicas > 1)
-        snprintf(who, sizeof who, "stage %d (replica %d)", role->stage, role->replica);
-    else
-        snprintf(who, sizeof who, "stage %d", role->stage);
+    Name who = name_of(role);
     if (WIFEXITED(status))
-        rt_complain("%s ended unexpectedly, with status %d", who, WEXITSTATUS(status));
+        rt_complain("%s ended unexpectedly, with status %d", who.text, WEXITSTATUS(status));
     else
-        rt_complain("%s was killed by signal %d (%s)%s", who, WTERMSIG(status),
+        rt_complain("%s was killed by signal %d (%s)%s", who.text, WTERMSIG(status),
                     strsignal(WTERMSIG(status)),
                     WTERMSIG(status) == SIGKILL
                         ? "\n  note: the system does that too when it runs out of memory"
@@ -90,7 +106,11 @@ static bool ended_well(const RtControl *control, int status)
 static bool reap(Run *run)
 {
     for (int rank = 0, status; rank < run->layout->n_processes; rank++) {
-        if (run->children[rank] <= 0 || waitpid(run->children[rank], &status, WNOHANG) <= 0)
+        if (run->children[rank] <= 0 ||
+            waitpid(run->children[rank], &status, WNOHANG | WUNTRACED | WCONTINUED) <= 0)
+            continue;
+        run->stopped[rank] = WIFSTOPPED(status);
+        if (WIFSTOPPED(status) || WIFCONTINUED(status))
             continue;
         run->children[rank] = 0;
         run->running--;
@@ -104,13 +124,34 @@ static bool reap(Run *run)
     return true;
 }
 
+/* Call it after a second. If a stage has been stopped too long, ends the run and returns false. */
+static bool mind_stopped(Run *run)
+{
+    long timeout = rt_control_read_timeout();
+    for (int rank = 0; rank < run->layout->n_processes; rank++) {
+        long seconds = run->stopped[rank] ? run->stopped[rank]++ : 0;
+        Name who = name_of(&run->layout->roles[rank]);
+        if (seconds && seconds >= timeout) {
+            kill_all(run);
+            return rt_complain("%s has been stopped for %ld s\n"
+                               "  note: " RT_ENV_TIMEOUT " sets how long to wait",
+                               who.text, seconds);
+        }
+        if (seconds == NOTICE_SECONDS)
+            fprintf(stderr,
+                    "pipecc: %s is stopped; the run waits up to %ld s for 'kill -CONT %d'\n",
+                    who.text, timeout, (int)run->children[rank]);
+    }
+    return true;
+}
+
 static int watch(Run *run, const sigset_t *signals)
 {
     double stop_time = -1;
     while (run->running > 0) {
-        int signal = sigwaitinfo(signals, NULL);
-        if (signal == SIGCHLD && !reap(run))
-            return 1;
+        int signal = sigtimedwait(signals, NULL, &(struct timespec){.tv_sec = 1});
+        if (signal == SIGCHLD ? !reap(run) : signal < 0 && errno == EAGAIN && !mind_stopped(run))
+            return run->control->explained || run->control->signal ? 1 : RT_STAGE_LOST;
         if (signal != SIGINT && signal != SIGTERM)
             continue;
         if (stop_time < 0) {

@@ -22,12 +22,21 @@ typedef struct {
     double deadline; /* 0 for none */
 } Job;
 
+static bool streams(char *const *line)
+{
+    for (; *line; line++)
+        if (strcmp(*line, "-") == 0 || strcmp(*line, "--data=-") == 0)
+            return true;
+    return false;
+}
+
 /* It gets a session of its own: Open MPI's would answer a terminal's SIGINT by killing the stages
  * before they had saved. */
 static _Noreturn void become_mpiexec(char *const *line, int errors, const sigset_t *mask)
 {
     setsid();
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    if (!streams(line))
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(errors, STDERR_FILENO);
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
@@ -94,7 +103,7 @@ static int exit_status(const Job *job, int status)
     rt_complain("mpiexec ended with status %d: a stage could not start or was killed, or a host "
                 "was lost",
                 code);
-    return 1;
+    return job->stop ? 1 : RT_STAGE_LOST;
 }
 
 static int watch(Job *job, int signals)

@@ -6,7 +6,14 @@
 #include "rtlib/transport/mpi/binding.h"
 #include "rtlib/transport/transport.h"
 
-enum { RT_TAG_NOTE, RT_TAG_TEAM, RT_TAG_STREAM, RT_TAG_CHANNELS /* and all above */ };
+enum {
+    RT_TAG_NOTE,
+    RT_TAG_TEAM,
+    RT_TAG_STREAM,
+    RT_TAG_STEP_LINE,
+    RT_TAG_STATE_LINE,
+    RT_TAG_CHANNELS /* and all above */
+};
 
 /* Whether mpiexec or srun started this process as one of several. */
 bool rt_network_wanted(void);

@@ -17,6 +17,7 @@ RtRemote *rt_remote_open(const RtPlan *plan, const RtPlace *place, bool spin)
         .everyone = {place->n_ranks, rt_allocate(place->n_ranks, sizeof(int)), place->rank},
         .transfers = rt_allocate(2 * place->n_ranks, sizeof *remote->transfers),
         .lanes = rt_allocate(RT_LANES_FLOATS, sizeof *remote->lanes),
+        .polled = rt_allocate(place->n_ranks, sizeof *remote->polled),
     };
     for (int rank = 0; rank < place->n_ranks; rank++)
         remote->everyone.ranks[rank] = rank;
@@ -29,6 +30,7 @@ void rt_remote_close(RtRemote *remote)
     free(remote->everyone.ranks);
     free(remote->transfers);
     free(remote->lanes);
+    free(remote->polled);
     free(remote);
 }
 

@@ -2,6 +2,7 @@
 #ifndef RTLIB_TRANSPORT_REMOTE_H
 #define RTLIB_TRANSPORT_REMOTE_H
 
+#include "rtlib/transport/aside.h"
 #include "rtlib/transport/network.h"
 
 /* This process's end of one channel, to or from one replica. It gets its memory on first use. */
@@ -20,6 +21,7 @@ typedef struct {
     RtTeam everyone;
     RtTransfer **transfers; /* two for each member of a team, during a collective */
     float *lanes;           /* where the members' parts of a sum arrive */
+    RtTransfer **polled;    /* by rank: a receive on the step line that is not done */
 
     const RtTaskPlan *task;
     RtRing **outgoing, **incoming; /* [channel][replica at the other end] */
@@ -44,5 +46,10 @@ void rt_remote_all_reduce(RtRemote *remote, const RtTeam *team, float *values, i
 void rt_remote_reduce_scatter(RtRemote *remote, const RtTeam *team, float *values, int64_t shard);
 void rt_remote_all_gather(RtRemote *remote, const RtTeam *team, void *values, int64_t shard_bytes);
 void rt_remote_meet(RtRemote *remote, const RtTeam *team);
+
+/* As in aside.h. */
+void rt_remote_aside_send(RtLine line, int peer, const void *bytes, int64_t size);
+bool rt_remote_aside_receive(RtRemote *remote, RtLine line, int peer, void *bytes, int64_t size,
+                             bool wait);
 
 #endif

@@ -11,13 +11,18 @@
 #define SPIN_SECONDS 50e-6 /* about what it costs to sleep and be woken */
 #define CHORES_NANOSECONDS 2000000
 
-void rt_counter_advance(RtCounter *counter)
+void rt_counter_add(RtCounter *counter, int64_t amount)
 {
-    counter->value++;
+    counter->value += amount;
     if (counter->sleepers) {
         counter->bell++;
         syscall(SYS_futex, &counter->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     }
+}
+
+void rt_counter_advance(RtCounter *counter)
+{
+    rt_counter_add(counter, 1);
 }
 
 void rt_counter_await(const RtShared *shared, RtCounter *counter, int64_t value)
@@ -72,8 +77,8 @@ void *rt_shared_map(const RtShared *shared, int64_t offset, int64_t bytes)
 RtShared *rt_shared_open(const RtPlan *plan, const RtPlace *place, bool spin)
 {
     int64_t ranks = place->n_ranks;
-    int64_t bytes =
-        sizeof(RtCounter) + 2 * ranks * sizeof(RtMailbox) + ranks * ranks * sizeof(RtNotice);
+    int64_t bytes = sizeof(RtCounter) + 2 * ranks * sizeof(RtMailbox) +
+                    ranks * ranks * sizeof(RtNotice) + 2 * (ranks - 1) * sizeof(RtWires);
     RtShared *shared = rt_allocate(1, sizeof *shared);
     *shared = (RtShared){
         .plan = plan,
@@ -86,6 +91,7 @@ RtShared *rt_shared_open(const RtPlan *plan, const RtPlace *place, bool spin)
     shared->arrivals = rt_shared_map(shared, RT_CONTROL_BYTES, shared->fixed_bytes);
     shared->mailboxes = (RtMailbox *)(shared->arrivals + 1);
     shared->notices = (RtNotice *)(shared->mailboxes + 2 * ranks);
+    shared->wires = (RtWires *)(shared->notices + ranks * ranks);
     /* A latecomer's resize must not cut off queues that the others have already added. */
     rt_shared_barrier(shared);
     return shared;

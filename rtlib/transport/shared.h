@@ -1,9 +1,10 @@
 /* The insides of the shared-memory transport. The run's memory file holds, in order: the control
- * block, the barrier, the mailboxes, the notices, and the running task's board and queues. */
+ * block, the barrier, the mailboxes, the notices, the wires, and the running task's board and
+ * queues. */
 #ifndef RTLIB_TRANSPORT_SHARED_H
 #define RTLIB_TRANSPORT_SHARED_H
 
-#include "rtlib/transport/transport.h"
+#include "rtlib/transport/aside.h"
 
 #define RT_MAILBOX_FLOATS                                                                          \
     (48 * 1024) /* small enough to stay in cache between writer and reader                         \
@@ -18,6 +19,7 @@ typedef struct {
     atomic_uint bell; /* the futex, which must be 32 bits wide */
 } RtCounter;
 
+void rt_counter_add(RtCounter *counter, int64_t amount);
 void rt_counter_advance(RtCounter *counter);
 void rt_counter_await(const RtShared *shared, RtCounter *counter, int64_t value);
 
@@ -33,6 +35,12 @@ typedef struct {
     int mailbox[2]; /* which of the two holds post i, at i % 2 */
 } RtNotice;
 
+/* The lines of aside.h from one process to another. */
+typedef struct {
+    RtCounter written[RT_LINES], read[RT_LINES];
+    char steps[RT_STEP_LINE_BYTES], state[1 << 20];
+} RtWires;
+
 /* A ring of a channel's `slots` messages. */
 typedef struct {
     RtCounter written, read;
@@ -46,11 +54,12 @@ struct RtShared {
     RtChores *chores;
     void *chores_context;
 
-    int64_t fixed_bytes; /* from the barrier to the end of the notices, in whole pages */
+    int64_t fixed_bytes; /* from the barrier to the end of the wires, in whole pages */
     RtCounter *arrivals;
     int64_t barriers;
     RtMailbox *mailboxes; /* [rank][2] */
     RtNotice *notices;    /* [from][to] */
+    RtWires *wires;       /* from rank 0 to rank 1 and back, then likewise for rank 2, ... */
     int turn;             /* the mailbox to fill next */
     int64_t reads_due[2];
     RtMailbox **inbox; /* by member of the team, during an exchange */
@@ -79,5 +88,10 @@ void rt_shared_all_reduce(RtShared *shared, const RtTeam *team, float *values, i
 void rt_shared_reduce_scatter(RtShared *shared, const RtTeam *team, float *values, int64_t shard);
 void rt_shared_all_gather(RtShared *shared, const RtTeam *team, void *values, int64_t shard_bytes);
 void rt_shared_meet(RtShared *shared, const RtTeam *team);
+
+/* As in aside.h. */
+void rt_shared_aside_send(RtShared *shared, RtLine line, int peer, const void *bytes, int64_t size);
+bool rt_shared_aside_receive(RtShared *shared, RtLine line, int peer, void *bytes, int64_t size,
+                             bool wait);
 
 #endif

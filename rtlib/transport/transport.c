@@ -132,3 +132,26 @@ void rt_meet(RtTransport *transport, const RtTeam *team)
     else
         rt_shared_meet(transport->shared, team);
 }
+
+void rt_aside_send(RtTransport *transport, RtLine line, int peer, const void *bytes, int64_t size)
+{
+    if (transport->remote)
+        rt_remote_aside_send(line, peer, bytes, size);
+    else
+        rt_shared_aside_send(transport->shared, line, peer, bytes, size);
+}
+
+void rt_aside_receive(RtTransport *transport, RtLine line, int peer, void *bytes, int64_t size)
+{
+    if (transport->remote)
+        rt_remote_aside_receive(transport->remote, line, peer, bytes, size, true);
+    else
+        rt_shared_aside_receive(transport->shared, line, peer, bytes, size, true);
+}
+
+bool rt_aside_poll(RtTransport *transport, int peer, void *bytes, int64_t size)
+{
+    if (transport->remote)
+        return rt_remote_aside_receive(transport->remote, RT_STEP_LINE, peer, bytes, size, false);
+    return rt_shared_aside_receive(transport->shared, RT_STEP_LINE, peer, bytes, size, false);
+}

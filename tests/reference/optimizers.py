@@ -45,10 +45,10 @@ class Adam:
 class AdamW(Adam):
     def __init__(self, weight_decay=0.01, **settings):
         super().__init__(**settings)
-        self.shrink = 1 - self.lr * weight_decay
+        self.decay = weight_decay
 
     def __call__(self, weights, gradient):
-        return super().__call__(self.shrink * weights, gradient)
+        return super().__call__((1 - self.lr * self.decay) * weights, gradient)
 
 
 def make_optimizer(settings):

@@ -78,25 +78,31 @@ def tensor_delays(model, cuts, delay_of_stage):
     return delays | dict.fromkeys(running_statistics(model), 0)
 
 
-def clipped(gradients, limit):
-    norm = math.sqrt(sum(np.sum(g * g) for g in gradients.values()))
+def clipped(gradients, norm, limit):
     return {name: g * min(1, limit / (norm + 1e-6)) for name, g in gradients.items()}
 
 
-def train(model, steps, cuts=(), schedule="1f1b", replicas=None):
+def train(model, steps, cuts=(), schedule="1f1b", replicas=None, rates=None, own_settings=None):
+    """`rates` has each step's, and `own_settings` some parameters' lr_scale and weight_decay."""
     spec, settings = model.spec, model.spec["train"]
     count = settings["batch"] // settings["microbatch"]
     by_stage = stage_delays(schedule, replicas or [1] * (len(cuts) + 1), count)
     delays = tensor_delays(model, cuts, by_stage)
-    optimizers = {name: make_optimizer(settings["optimizer"]) for name in spec["parameters"]}
+    own = {name: dict((own_settings or {}).get(name, {})) for name in spec["parameters"]}
+    scales = {name: own[name].pop("lr_scale", 1) for name in own}
+    optimizers = {name: make_optimizer(settings["optimizer"] | own[name]) for name in own}
+    rates = rates or [make_optimizer(settings["optimizer"]).lr] * steps
     statistics = running_statistics(model)
-    versions, losses = [widen(model.weights)], []
+    versions, losses, norms = [widen(model.weights)], [], []
     for step in range(steps):
         read = {name: versions[max(0, step - delay)][name] for name, delay in delays.items()}
         loss = loss_function(model, read, step)
         losses.append(loss(read))
         gradients = {name: differences.gradient(loss, read, name) for name in optimizers}
-        gradients = clipped(gradients, settings.get("clip_norm", math.inf))
+        norms.append(math.sqrt(sum(np.sum(g * g) for g in gradients.values())))
+        gradients = clipped(gradients, norms[-1], settings.get("clip_norm", math.inf))
+        for name, optimizer in optimizers.items():
+            optimizer.lr = scales[name] * rates[step]
         for microbatch in microbatches_of(model, step):
             values = evaluate(spec["nodes"], microbatch | read, True)
             read = read | {name: values[name] for name in statistics}
@@ -106,4 +112,4 @@ def train(model, steps, cuts=(), schedule="1f1b", replicas=None):
         }
         values = evaluate(spec.get("after_step", []), newest, True)
         versions.append({name: values[name] for name in newest})
-    return Trained(versions[-1], losses)
+    return Trained(versions[-1], losses, norms=norms)

@@ -14,6 +14,7 @@ class Trained:
     weights: dict
     losses: list
     output: str = ""
+    norms: list | None = None  # of the gradients
 
 
 def read_log(path):
