@@ -149,6 +149,8 @@ static void check_file(const RtProcess *process, const RtSafetensors *file)
         } else {
             RtNearest nearest = {.word = tensor->name};
             unknown_names(plan, file, &nearest);
+            if (nearest.nearest)
+                unknown = (Names){0};
             rt_fail("%s: there is no tensor '%s', which the model needs as %s%s\n"
                     "  note: only a tensor with an \"init\" in the model file may be left out%s%s",
                     file->path, tensor->name, rt_type_text(type, NULL).text,
