@@ -3,6 +3,7 @@ project(pipecc C)
 
 option(PIPECC_WERROR "Treat warnings as errors, in emitted stages too" OFF)
 option(PIPECC_SANITIZE "Build with ASan and UBSan, emitted stages too" OFF)
+option(PIPECC_FUZZ "Build the libFuzzer targets in tests/fuzz, with Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -59,7 +60,8 @@ target_link_libraries(pipecc PRIVATE frontend passes codegen launcher)
 
 # The runtime of CUDA stages is built on demand: see cmake/cuda.
 if(PIPECC_CPU)
-    add_globbed_library(runtime rtlib/*.c rtlib/data/*.c rtlib/transport/*.c rtlib/cpu/*.c rtlib/bf16/*.c)
+    add_globbed_library(runtime rtlib/*.c rtlib/data/*.c rtlib/transport/*.c rtlib/cpu/*.c
+        rtlib/bf16/*.c)
     target_compile_options(runtime PRIVATE -O3 ${PIPECC_MATH_FLAGS})
     target_link_libraries(runtime PUBLIC Jansson::Jansson ZLIB::ZLIB DNNL::dnnl m dl)
     # By flag and not by path: oneDNN may bring a libgomp, which then rightly hides the system's.
@@ -70,6 +72,10 @@ endif()
 
 include(cmake/Mpi.cmake)
 include(cmake/StagePackage.cmake)
+
+if(PIPECC_FUZZ)
+    include(tests/fuzz/Targets.cmake)
+endif()
 
 enable_testing()
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.c)

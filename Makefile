@@ -4,14 +4,18 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 JOBS ?= $(shell nproc)
+FUZZ_BUILD ?= build-fuzz
+FUZZ_FLAGS ?=
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 # The builds that CMake and the tests start are not sub-makes: they choose their own flags.
 ALONE = env -u MAKEFLAGS -u MAKELEVEL
 PYTEST = $(ALONE) PIPECC=$(abspath $(BUILD))/pipecc .deps/venv/bin/pytest -n 2 $(PYTEST_FLAGS)
+FUZZ_SETTINGS = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_C_FLAGS='-O1 -g1' \
+    -DPIPECC_FUZZ=ON -DPIPECC_SANITIZE=ON -DPIPECC_WERROR=ON -DPIPECC_CPU=OFF -DPIPECC_MPI=OFF
 
 .NOTPARALLEL:
-.PHONY: all configure cuda demo unit-test test-tools test test-full lint-tools lint clean
+.PHONY: all configure cuda demo unit-test test-tools test test-full fuzz lint-tools lint clean
 
 all: configure
 	@$(ALONE) cmake --build $(BUILD) --parallel $(JOBS)
@@ -45,6 +49,12 @@ test: test-tools unit-test
 
 test-full: test-tools unit-test
 	@$(PYTEST)
+
+# Short and seeded. For a long run: make fuzz FUZZ_FLAGS="--seconds 600 --seed 7"
+fuzz: test-tools
+	@$(MAKE) --no-print-directory configure BUILD=$(FUZZ_BUILD) CMAKE_FLAGS="$(FUZZ_SETTINGS)"
+	@$(ALONE) cmake --build $(FUZZ_BUILD) --parallel $(JOBS) --target fuzzers >/dev/null
+	@PYTHONPATH=tests .deps/venv/bin/python -m fuzz.run $(FUZZ_BUILD) $(FUZZ_FLAGS)
 
 lint-tools:
 	@scripts/install-missing lint

@@ -181,6 +181,26 @@ static int read_count(const BlockCall *call, const char *key, json_t *visible, i
     return count;
 }
 
+static bool rounds_may_differ(const BlockCall *call)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(call->entry, "args"), name, value)
+        if (json_is_string(value) && strstr(json_string_value(value), "index"))
+            return true;
+    return false;
+}
+
+/* Judges the rounds to come by the one since `before`, so that too many are refused at once. */
+static void check_rounds(const BlockCall *call, const Reader *before, double rounds)
+{
+    const Reader *now = call->caller->reader;
+    check_expansion(call->place,
+                    before->nodes.count + rounds * (now->nodes.count - before->nodes.count),
+                    (double)before->expanded_bytes +
+                        rounds * (double)(now->expanded_bytes - before->expanded_bytes));
+}
+
 /* Each round's outputs replace the first inputs of the next; every round gets the other inputs. */
 static void expand_repeatedly(const BlockCall *call, json_t *visible)
 {
@@ -201,7 +221,10 @@ static void expand_repeatedly(const BlockCall *call, json_t *visible)
                     scope_join(call->caller, round.name, i ? formal(call, "outputs", i) : "");
         }
         json_object_set_new(visible, "index", json_integer(index));
+        Reader before = *call->caller->reader;
         expand_once(&round, visible);
+        if (!rounds_may_differ(call))
+            check_rounds(call, &before, last - index + 1);
         for (int i = 0; i < call->n_outputs; i++)
             call->inputs[i] = (ModelOperand){.name = round.outputs[i]};
     }

@@ -10,15 +10,41 @@
 #include "ir/arena.h"
 #include "ir/diagnostic.h"
 
-/* Some editors write one, and Jansson refuses it. */
-static void skip_byte_order_mark(FILE *file, const char *path)
+/* Some editors write one, and Jansson refuses it. Any other start with that byte is no JSON. */
+static void skip_byte_order_mark(FILE *file)
 {
     int first = getc(file);
-    char rest[2];
-    if (first != 0xef)
+    if (first != 0xef || getc(file) != 0xbb || getc(file) != 0xbf)
         ungetc(first, file);
-    else if (!fread(rest, sizeof rest, 1, file) || memcmp(rest, "\xbb\xbf", sizeof rest) != 0)
-        fail(path, "this is not JSON");
+}
+
+/* For what other languages allow, by the token at which Jansson stopped. */
+static const char *syntax_note(const json_error_t *error)
+{
+    static const char *const notes[][2] = {
+        {"near '/'", "JSON has no comments; any object may have a \"doc\" instead"},
+        {"near '#'", "JSON has no comments; any object may have a \"doc\" instead"},
+        {"'}' expected near '}'", "JSON allows no comma after the last item"},
+        {"token near ']'", "JSON allows no comma after the last item"},
+        {"near '\''", "JSON's strings are in plain double quotes"},
+        {"near '“'", "JSON's strings are in plain double quotes"},
+        {"near 'True'", "JSON spells it true"},
+        {"near 'False'", "JSON spells it false"},
+        {"near 'None'", "JSON spells it null"},
+        {"near 'NaN'", "write it as a string: \"nan\""},
+        {"near 'Infinity'", "write it as a string: \"inf\""},
+        {"near '-'", "write -Infinity as a string: \"-inf\""},
+        {"invalid escape", "a backslash in a string is written twice"},
+        {"near 'version'", "if this is a Git LFS pointer, 'git lfs pull' fetches the file"},
+    };
+    if (json_error_code(error) == json_error_invalid_utf8)
+        return NOTE "save the file as UTF-8";
+    if (json_error_code(error) == json_error_stack_overflow)
+        return format(NOTE "lists and objects may be nested %d deep", JSON_PARSER_MAX_DEPTH);
+    for (int i = 0; i < LENGTH(notes); i++)
+        if (strstr(error->text, notes[i][0]))
+            return format(NOTE "%s", notes[i][1]);
+    return "";
 }
 
 json_t *load_json(const char *path)
@@ -26,15 +52,16 @@ json_t *load_json(const char *path)
     FILE *file = fopen(path, "rb");
     if (!file)
         fail(path, "cannot open it: %s", strerror(errno));
-    skip_byte_order_mark(file, path);
+    skip_byte_order_mark(file);
     json_error_t error;
     json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, &error);
-    if (ferror(file))
-        fail(path, "cannot read it: %s", strerror(errno));
+    const char *cause = ferror(file) ? strerror(errno) : NULL;
     fclose(file);
+    if (cause)
+        fail(path, "cannot read it: %s", cause);
     if (!root)
-        fail(format("%s:%d:%d", path, error.line, error.column), "bad JSON: %s",
-             printable(error.text));
+        fail(format("%s:%d:%d", path, error.line, error.column), "bad JSON: %s%s",
+             printable(error.text), syntax_note(&error));
     return root;
 }
 
@@ -85,6 +112,14 @@ int find_word(const char *word, const char *const *words)
     return -1;
 }
 
+static const char *suggest_word(const char *word, const char *const *words)
+{
+    Suggestion suggestion = {.word = word};
+    for (int i = 0; words[i]; i++)
+        suggestion_consider(&suggestion, words[i]);
+    return suggestion_text(&suggestion);
+}
+
 void check_keys(const char *place, json_t *object, const char *const *keys)
 {
     if (object && !json_is_object(object))
@@ -94,11 +129,8 @@ void check_keys(const char *place, json_t *object, const char *const *keys)
     json_object_foreach (object, key, value) {
         if (strcmp(key, "doc") == 0 || find_word(key, keys) >= 0)
             continue;
-        Suggestion suggestion = {.word = key};
-        for (int i = 0; keys[i]; i++)
-            suggestion_consider(&suggestion, keys[i]);
         fail(place, "unknown key %s%s" NOTE "the keys here are %s", quoted(key),
-             suggestion_text(&suggestion), words_text(keys));
+             suggest_word(key, keys), words_text(keys));
     }
 }
 
@@ -187,7 +219,10 @@ int read_choice(const char *place, const char *what, const json_t *value,
                 const char *const *choices)
 {
     int index = json_is_string(value) ? find_word(json_string_value(value), choices) : -1;
-    if (index < 0)
+    if (index >= 0)
+        return index;
+    if (!json_is_string(value))
         fail_expected(place, what, format("one of %s", words_text(choices)), value);
-    return index;
+    fail(place, "%s must be one of %s, not %s%s", quoted(what), words_text(choices),
+         describe(value), suggest_word(json_string_value(value), choices));
 }

@@ -139,6 +139,17 @@ static void resolve_cuts(const Reader *reader)
     }
 }
 
+/* A file's name need not be UTF-8, as all that pipecc writes is. */
+static const char *as_text(const char *bytes)
+{
+    if (onnx_text((Bytes){bytes, strlen(bytes)}))
+        return bytes;
+    char *text = format("%s", bytes);
+    for (char *c = text; *c; c++)
+        *c = *c & 0x80 ? '_' : *c;
+    return text;
+}
+
 Model *read_model_file(const char *path, const Overrides *flags)
 {
     Source source = load_model(path, flags->keys);
@@ -148,7 +159,7 @@ Model *read_model_file(const char *path, const Overrides *flags)
                  *damage = json_object_get(root, "damage");
     Model *model = NEW(permanent, Model, 1);
     model->path = path;
-    model->name = name ? read_text(path, "name", name) : file_stem(path);
+    model->name = name ? read_text(path, "name", name) : as_text(file_stem(path));
     model->opset =
         opset ? (int)read_whole(path, "opset", opset, OLDEST_OPSET, NEWEST_OPSET) : DEFAULT_OPSET;
     read_results(model, source);

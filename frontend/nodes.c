@@ -1,4 +1,5 @@
 /* Reads a list of nodes. Only their form is checked here: the operators judge the rest. */
+#include <math.h>
 #include <string.h>
 
 #include "frontend/formula.h"
@@ -24,6 +25,23 @@ static const char *joined_names(const char *place, const char *what, const json_
     return text;
 }
 
+/* A script that divides writes 2.0, which may then stand for an integer too. Not in a constant's
+ * `value`, where the point gives the type. */
+static Literal read_setting(const Scope *scope, const char *place, const char *name, json_t *value)
+{
+    Literal literal = read_literal(place, name, value, scope->arguments);
+    if (literal.wholes || strncmp(name, "value", strlen("value")) == 0)
+        return literal;
+    int64_t count = type_count(literal.type), *wholes = NEW(permanent, int64_t, count);
+    for (int64_t i = 0; i < count; i++) {
+        if (literal.reals[i] != trunc(literal.reals[i]) || fabs(literal.reals[i]) >= 0x1p53)
+            return literal;
+        wholes[i] = (int64_t)literal.reals[i];
+    }
+    return (Literal){
+        .type = type_with(literal.type, I64), .reals = literal.reals, .wholes = wholes};
+}
+
 static void read_attributes(const Scope *scope, json_t *entry, ModelNode *node)
 {
     json_t *attributes = optional_object(node->place, entry, "attrs"), *value;
@@ -39,7 +57,7 @@ static void read_attributes(const Scope *scope, json_t *entry, ModelNode *node)
         else if (json_is_string(value) && !is_formula(value, scope->arguments))
             attribute->value.text = read_text(node->place, name, value);
         else
-            attribute->value = read_literal(node->place, name, value, scope->arguments);
+            attribute->value = read_setting(scope, node->place, name, value);
     }
 }
 

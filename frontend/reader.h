@@ -66,6 +66,8 @@ void apply_parameter_groups(Model *model);
 
 /* scope.c */
 
+/* Fails if the model would have too many nodes, or its calls would add too much text. */
+void check_expansion(const char *place, double nodes, double bytes);
 /* Counts text that calls add to the model, and fails once there is too much. */
 void scope_spend(const Scope *scope, size_t bytes);
 /* "outer.inner", or whichever of them is not empty. */

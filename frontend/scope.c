@@ -8,17 +8,23 @@
 #include "ir/diagnostic.h"
 
 /* Bytes bound both time and memory, whether a block is large in nodes, in names or in literals. */
-enum { MOST_EXPANDED_MEBIBYTES = 32 };
+enum { MOST_EXPANDED_MEBIBYTES = 256 };
+
+void check_expansion(const char *place, double nodes, double bytes)
+{
+    if (nodes > MAX_NODES)
+        fail(place, "the blocks expand to more than %d nodes; is a 'repeat' too large?", MAX_NODES);
+    if (bytes > MOST_EXPANDED_MEBIBYTES << 20)
+        fail(place, "the blocks expand to more than %d MiB of text; is a 'repeat' too large?",
+             MOST_EXPANDED_MEBIBYTES);
+}
 
 void scope_spend(const Scope *scope, size_t bytes)
 {
     if (!scope->block)
         return;
     scope->reader->expanded_bytes += bytes;
-    if (scope->reader->expanded_bytes >> 20 >= MOST_EXPANDED_MEBIBYTES)
-        fail(scope->place,
-             "the blocks expand to more than %d MiB of text; is a 'repeat' too large?",
-             MOST_EXPANDED_MEBIBYTES);
+    check_expansion(scope->place, 0, (double)scope->reader->expanded_bytes);
 }
 
 const char *scope_join(const Scope *scope, const char *outer, const char *inner)
@@ -63,9 +69,7 @@ static ModelOperand resolve(const Scope *scope, const char *place, const char *l
         return (ModelOperand){.name = nested};
 
     Suggestion suggestion = {.word = local};
-    for (size_t i = 0; i < scope->values.capacity; i++)
-        if (scope->values.entries[i].key)
-            suggestion_consider(&suggestion, scope->values.entries[i].key);
+    suggestion_consider_keys(&suggestion, &scope->values);
     fail(place,
          "%s is not defined at this point of the block%s" NOTE
          "a block gets values from outside through its 'inputs'",

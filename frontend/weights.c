@@ -18,6 +18,18 @@ void rt_fail(const char *format, ...)
     fail("pipecc", "%s", message);
 }
 
+static _Noreturn void fail_missing(const RtSafetensors *file, const char *name)
+{
+    Suggestion suggestion = {.word = name};
+    const char *key;
+    json_t *entry;
+    json_object_foreach (file->tensors, key, entry)
+        suggestion_consider(&suggestion, key);
+    fail(file->path,
+         "there is no tensor %s%s" NOTE "only a tensor with an \"init\" may be left out",
+         quoted(name), suggestion_text(&suggestion));
+}
+
 void read_weights(Model *model, const char *path)
 {
     RtSafetensors file = rt_safetensors_open(path);
@@ -28,15 +40,14 @@ void read_weights(Model *model, const char *path)
         for (int j = 0; !found && j < tensor->n_aliases; j++)
             found = rt_safetensors_find(&file, tensor->aliases[j], &array);
         if (!found && !tensor->init_stated)
-            fail(path,
-                 "there is no tensor %s" NOTE "only a tensor with an \"init\" may be left out",
-                 quoted(tensor->name));
+            fail_missing(&file, tensor->name);
         if (!found)
             continue;
         if (array.rank != tensor->type.rank ||
             memcmp(array.dims, tensor->type.dims, (size_t)array.rank * sizeof *array.dims) != 0)
             fail(path, "tensor %s is %s, but the model needs %s", quoted(tensor->name),
                  rt_array_text(&array).text, type_text(tensor->type));
+        rt_array_check_values(&array, RT_F32);
         Stored stored = {rt_format_name(array.format), array.bytes,
                          type_count(tensor->type) * rt_format_size(array.format)};
         tensor->init = (Init){INIT_STORED, .stored = stored};

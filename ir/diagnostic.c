@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,17 +34,31 @@ void warn(const char *place, const char *pattern, ...)
     va_end(arguments);
 }
 
+/* The bytes of the control character that starts here, or 0. Those that set the direction of text,
+ * U+202A to U+202E and U+2066 to U+2069, count: they can make a comment look like code. */
+static int control_length(const char *text)
+{
+    const unsigned char *c = (const unsigned char *)text;
+    if (c[0] == 0xe2 && ((c[1] == 0x80 && c[2] >= 0xaa && c[2] <= 0xae) ||
+                         (c[1] == 0x81 && c[2] >= 0xa6 && c[2] <= 0xa9)))
+        return 3;
+    return iscntrl(*c) != 0;
+}
+
 const char *printable(const char *text)
 {
     size_t controls = 0;
     for (const char *c = text; *c; c++)
-        controls += iscntrl((unsigned char)*c) != 0;
+        controls += (size_t)control_length(c);
     if (!controls)
         return text;
     char *escaped = NEW(permanent, char, strlen(text) + 3 * controls + 1);
     char *end = escaped;
-    for (const char *c = text; *c; c++)
-        end += sprintf(end, iscntrl((unsigned char)*c) ? "\\x%02x" : "%c", (unsigned char)*c);
+    int hidden = 0;
+    for (const char *c = text; *c; c++) {
+        hidden = hidden > 1 ? hidden - 1 : control_length(c);
+        end += sprintf(end, hidden ? "\\x%02x" : "%c", (unsigned char)*c);
+    }
     return escaped;
 }
 
@@ -52,9 +67,28 @@ const char *quoted(const char *text)
     return format("'%s'", printable(text));
 }
 
+const char *shell_word(const char *text)
+{
+    text = printable(text);
+    bool plain = true;
+    char *word = NEW(permanent, char, strlen("'\\''") * strlen(text) + 1), *end = word;
+    for (const char *c = text; *c; c++) {
+        plain &= isalnum((unsigned char)*c) || strchr("_-+./:,@", *c);
+        end += sprintf(end, *c == '\'' ? "'\\''" : "%c", *c);
+    }
+    return plain ? word : format("'%s'", word);
+}
+
 void suggestion_consider(Suggestion *suggestion, const char *candidate)
 {
     rt_nearest_consider(suggestion, candidate);
+}
+
+void suggestion_consider_keys(Suggestion *suggestion, const Table *table)
+{
+    for (size_t i = 0; i < table->capacity; i++)
+        if (table->entries[i].key)
+            suggestion_consider(suggestion, table->entries[i].key);
 }
 
 const char *suggestion_text(const Suggestion *suggestion)

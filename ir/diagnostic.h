@@ -2,6 +2,7 @@
 #ifndef IR_DIAGNOSTIC_H
 #define IR_DIAGNOSTIC_H
 
+#include "ir/table.h"
 #include "rtlib/nearest.h"
 
 /* Prints "PLACE: error: ..." and exits with status 1. Further lines start with NOTE. */
@@ -20,11 +21,14 @@ void warn(const char *place, const char *pattern, ...) __attribute__((format(pri
 const char *printable(const char *text);
 /* The same, between single quotes. */
 const char *quoted(const char *text);
+/* As one word of a command that a message offers. */
+const char *shell_word(const char *text);
 
 /* Finds the candidate nearest to a misspelt word. */
 typedef RtNearest Suggestion;
 
 void suggestion_consider(Suggestion *suggestion, const char *candidate);
+void suggestion_consider_keys(Suggestion *suggestion, const Table *table);
 /* "; did you mean 'x'?", or "" if nothing came close. */
 const char *suggestion_text(const Suggestion *suggestion);
 

@@ -4,10 +4,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/ops/registry.h"
 #include "ir/table.h"
 #include "passes/list.h"
 
 enum { MOST_LISTED = 100 };
+#define MOST_WEIGHT_BYTES 0x1p46
+#define MOST_STEP_BYTES 0x1p52
 
 /* What one or more names stand for: `value`, or else the declaration. */
 typedef struct {
@@ -58,9 +61,7 @@ static _Noreturn void fail_undefined(const Importer *importer, const char *name,
                      "nodes are listed in running order, and cannot form a cycle",
                      role, quoted(name), quoted(node->name));
     Suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < importer->names.capacity; i++)
-        if (importer->names.entries[i].key)
-            suggestion_consider(&suggestion, importer->names.entries[i].key);
+    suggestion_consider_keys(&suggestion, &importer->names);
     fail(place, "%s %s is not defined%s%s", role, quoted(name), suggestion_text(&suggestion),
          importer->b.phase == PHASE_AFTER_STEP ? NOTE
              "after_step reads only parameters, buffers, constants and its own values"
@@ -119,18 +120,15 @@ static void refuse_unknown_operators(const Importer *importer)
             continue;
         table_set(&seen, node->op, &seen);
         if (first)
-            others = format("%s" NOTE "nor is %s, in node %s", others, quoted(node->op),
-                            quoted(node->name));
+            others = format("%s" NOTE "nor is %s, in node %s%s", others, quoted(node->op),
+                            quoted(node->name), op_suggestion(node->op));
         first = first ? first : node;
     }
     if (!first)
         return;
-    Suggestion suggestion = {.word = first->op};
-    for (int i = 0; op_at(i); i++)
-        suggestion_consider(&suggestion, op_at(i)->name);
     fail(first->place,
          "the operator %s is not supported%s%s" NOTE "'pipecc operators' lists those that are",
-         quoted(first->op), suggestion_text(&suggestion), others);
+         quoted(first->op), op_suggestion(first->op), others);
 }
 
 static void import_node(Importer *importer, const ModelNode *node)
@@ -286,6 +284,25 @@ static void import_after_step(Program *program)
     graph_prune(&program->after_step);
 }
 
+/* Later passes add sizes up, and multiply them by slots and versions, with no check of their own.
+ */
+static void check_total_size(const Program *program)
+{
+    const Model *model = program->model;
+    double weights = 0;
+    for (int i = 0; i < model->n_tensors; i++)
+        weights += (double)type_bytes(model->tensors[i]->type);
+    if (weights > MOST_WEIGHT_BYTES)
+        fail(model->path, "its parameters and buffers take more than 64 TiB");
+    for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++) {
+        double values = 0;
+        EACH_NODE (node, &task->graph)
+            values += node->op == &op_tensor ? 0 : (double)type_bytes(node->type);
+        if (values * program->microbatches > MOST_STEP_BYTES)
+            fail(model->path, "the values that one step computes take more than 4 PiB");
+    }
+}
+
 /* Where no layer suggests starting values, a parameter gets those of a linear layer. */
 static void default_init(Tensor *tensor)
 {
@@ -308,7 +325,7 @@ void import_model(Program *program)
     program->microbatches = (int)(model->settings.batch / model->settings.microbatch);
     for (int i = 0; i < model->n_tensors; i++) {
         Tensor *t = model->tensors[i]; /* an earlier attempt may have filled it in */
-        *t = (Tensor){t->name,   t->type,      t->role,    t->init,           t->init_stated,
+        *t = (Tensor){t->name,   t->type,   t->role,      t->init,    t->init_stated,
                       t->frozen, t->tuning, t->n_aliases, t->aliases, .first_reader = -1};
     }
     for (RtTask kind = 0; kind < RT_TASKS; kind++) {
@@ -321,6 +338,7 @@ void import_model(Program *program)
         }
     }
     import_after_step(program);
+    check_total_size(program);
     for (int i = 0; i < model->n_tensors; i++)
         default_init(model->tensors[i]);
     trace_rows(program);

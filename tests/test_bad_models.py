@@ -107,13 +107,35 @@ BAD_MODELS = {
     ),
 }
 
+BAD_MODELS |= {
+    "near_key": ({"train/microbtach": 2}, ["did you mean 'microbatch'"]),
+    "near_operator": (act("tanh", ["hidden"]), ["did you mean 'Tanh'"]),
+    "near_tensor": ({"nodes/2/inputs/1": "head.wieght"}, ["did you mean 'head.weight'"]),
+    "near_choice": ({"train/optimizer/type": "AdamW"}, ["did you mean 'adamw'"]),
+    "nine_axes": ({"inputs/x": "f32[batch,5,1,1,1,1,1,1,1]"}, ["x", "8 axes"]),
+    "vast_weights": ({f"parameters/w{i}": f"f32[{2**40}]" for i in range(17)}, ["64 TiB"]),
+    "vast_step": (
+        {"inputs/x": f"f32[batch,{2**36}]", "parameters/hidden.weight": f"f32[7,{2**36}]"}
+        | {"train/batch": 2**16},
+        ["4 PiB"],
+    ),
+}
+
 GOOD_TEXT = json.dumps(classifier().spec)
 BAD_TEXTS = {
-    "empty": "",
-    "cut_short": GOOD_TEXT[:200],
-    "not_an_object": "[1, 2]",
-    "repeated_key": GOOD_TEXT.replace('"loss": "loss"', '"loss": "loss", "loss": "loss"'),
-    "deeply_nested": "[" * 100_000,
+    "empty": ("", []),
+    "cut_short": (GOOD_TEXT[:200], []),
+    "not_an_object": ("[1, 2]", []),
+    "repeated_key": (GOOD_TEXT.replace('"loss": "loss"', '"loss": "loss", "loss": "loss"'), []),
+    "deeply_nested": ("[" * 100_000, [2048]),
+    "comment": ("// mine\n" + GOOD_TEXT, ["comments"]),
+    "comma_in_object": (GOOD_TEXT[:-1] + ",}", ["comma"]),
+    "comma_in_list": (GOOD_TEXT.replace('"]', '",]'), ["comma"]),
+    "python": (str(classifier().spec), ["double quotes"]),
+    "infinity": (GOOD_TEXT.replace("0.1", "-Infinity"), ['"-inf"']),
+    "windows_path": ('{"onnx": "C:\\models"}', ["backslash"]),
+    "utf_16": (GOOD_TEXT.encode("utf-16"), ["UTF-8"]),
+    "latin_1": (GOOD_TEXT.replace("tested", "größe").encode("latin-1"), ["UTF-8"]),
 }
 
 
@@ -121,7 +143,7 @@ def refusal(text, folder, *flags, status=1):
     """Compiles over the stages of a good model, which must survive. Returns the message."""
     stages = compile_model(classifier(), folder).folder
     before = emitted_files(stages)
-    (folder / "spoiled.json").write_text(text)
+    (folder / "spoiled.json").write_bytes(text if isinstance(text, bytes) else text.encode())
     output = pipecc(folder / "spoiled.json", "-o", stages, *flags, status=status)
     assert emitted_files(stages) == before
     return output
@@ -136,7 +158,8 @@ def test_bad_model(name, tmp_path):
 
 @pytest.mark.parametrize("name", BAD_TEXTS)
 def test_bad_json(name, tmp_path):
-    assert_mentions(refusal(BAD_TEXTS[name], tmp_path), "spoiled.json")
+    text, words = BAD_TEXTS[name]
+    assert_mentions(refusal(text, tmp_path), "spoiled.json", *words)
 
 
 def test_missing_model_file(tmp_path):

@@ -213,6 +213,7 @@ BAD_BLOCKS = {
     "deep_formula": (with_formula("=" + "(" * 5000), ["odd", "use", "deeply"]),
     "recursion": (alone(call("odd", "y", "x")), ["odd", "itself"]),
     "deep_nesting": (chain(100, 1), ["nested"]),
+    "vast_repeat": (chain(1, 1_000_000), ["expand"]),
     "vast_expansion": (chain(6, 1000), ["expand"]),
 }
 

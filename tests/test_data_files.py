@@ -201,6 +201,11 @@ def test_shard_with_no_input_is_not_passed_over(stages):
     assert_mentions(refusal(stages, "set"), "set/part-3.npz", "images")
 
 
+def test_outputs_never_replace_a_shard(stages):
+    words = "run", stages.folder, *data_flags(mixed_shards())
+    assert_mentions(pipecc(*words, "--save", "set/part-10.safetensors", status=1), "overwrite")
+
+
 def test_file_truncated_during_a_run_is_named(stages, tmp_path):
     log = tmp_path / "log.jsonl"
     flags = data_flags(npy_files(np.tile(X, (100, 1)), np.tile(LABEL, 100)))

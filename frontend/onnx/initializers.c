@@ -96,11 +96,14 @@ static void check_patterns(const Lowering *l, json_t *roles)
     json_t *choice;
     json_object_foreach (roles, pattern, choice) {
         bool matched = strcmp(pattern, "doc") == 0;
-        EACH (own, l->initializers)
+        Suggestion suggestion = {.word = pattern};
+        EACH (own, l->initializers) {
             matched |= name_matches(pattern, (*own)->tensor.name);
+            suggestion_consider(&suggestion, (*own)->tensor.name);
+        }
         if (!matched)
-            fail(l->reader->model->path, "%s in 'initializers' matches none that holds floats",
-                 quoted(pattern));
+            fail(l->reader->model->path, "%s in 'initializers' matches none that holds floats%s",
+                 quoted(pattern), suggestion_text(&suggestion));
     }
 }
 

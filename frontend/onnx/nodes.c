@@ -4,6 +4,7 @@
 
 #include "frontend/json.h"
 #include "frontend/onnx/lowering.h"
+#include "ir/ops/registry.h"
 
 enum { DEEPEST_FRAME = 32, SPARE_INPUTS = 4, MOST_LISTED = 100 };
 
@@ -41,15 +42,18 @@ int onnx_opset(const Lowering *l, OnnxOpsets opsets, int otherwise)
 
 Value *onnx_lookup(Lowering *l, const Frame *frame, const char *name)
 {
-    for (; frame; frame = frame->outer) {
-        Value *value = table_get(&frame->values, name);
+    for (const Frame *seen = frame; seen; seen = seen->outer) {
+        Value *value = table_get(&seen->values, name);
         if (value)
             return value->node || value->items.items ? value : NULL;
     }
+    Suggestion suggestion = {.word = name};
+    for (; frame; frame = frame->outer)
+        suggestion_consider_keys(&suggestion, &frame->values);
     onnx_fail(l,
-              "%s is not defined at this point" NOTE
+              "%s is not defined at this point%s" NOTE
               "nodes are listed in running order, and cannot form a cycle",
-              quoted(name));
+              quoted(name), suggestion_text(&suggestion));
 }
 
 /* An optional input that a function's caller skips is a value that holds nothing. */
@@ -109,9 +113,10 @@ static void survey_operator(Lowering *l, Survey *survey, const OnnxNode *node)
         PUSH(&l->graph.arena, survey->called.items, survey->called.count, function);
     else if (survey->n_missing++ < MOST_LISTED)
         survey->missing = format(
-            "%s" NOTE "%s%s%s, first in node %s", survey->missing, printable(node->domain),
+            "%s" NOTE "%s%s%s, first in node %s%s", survey->missing, printable(node->domain),
             *node->domain ? "." : "", printable(node->op),
-            quoted(*node->name || !node->outputs.count ? node->name : node->outputs.items[0]));
+            quoted(*node->name || !node->outputs.count ? node->name : node->outputs.items[0]),
+            is_standard(node->domain) ? op_suggestion(node->op) : "");
 }
 
 static void survey_nodes(Lowering *l, Survey *survey, OnnxNodes nodes);

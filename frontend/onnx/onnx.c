@@ -46,7 +46,7 @@ static ModelInput read_input(const char *path, const OnnxValue *value, const jso
             table_set(bound, name, bound);
         if (open && !size && axis > 0)
             fail(place, "axis %d has no fixed size" NOTE "give it one with --dim %s=SIZE", axis,
-                 printable(name));
+                 shell_word(name));
         input.batched |= open && !size;
         input.type.dims[axis] = !open  ? dim->value.items[0]
                                 : size ? read_whole(path, name, size, 1, MAX_ELEMENTS)
@@ -97,13 +97,12 @@ void onnx_add_inputs(Model *model, const char *path, const OnnxModel *onnx, json
             PUSH(permanent, model->inputs, model->n_inputs, read_input(path, value, dims, &bound));
     const char *name;
     json_object_foreach (dims, name, size) {
+        if (table_get(&bound, name) || is_doc(name, size))
+            continue;
         Suggestion suggestion = {.word = name};
-        for (size_t i = 0; i < bound.capacity; i++)
-            if (bound.entries[i].key)
-                suggestion_consider(&suggestion, bound.entries[i].key);
-        if (!table_get(&bound, name) && !is_doc(name, size))
-            fail(path, "no input has an open axis named %s%s", quoted(name),
-                 suggestion_text(&suggestion));
+        suggestion_consider_keys(&suggestion, &bound);
+        fail(path, "no input has an open axis named %s%s", quoted(name),
+             suggestion_text(&suggestion));
     }
     if (model->n_inputs > first)
         fix_microbatch(model, path, first);

@@ -46,14 +46,14 @@ static void read_number(const char *path, const SchemaField *field, const json_t
         return;
     }
     if (field->kind == FIELD_WHOLE)
-        *(int64_t *)slot = text ? strtoll(text, &end, 10) : json_integer_value(value);
+        *(int64_t *)slot = text ? strtoll(text, &end, 10)
+                                : read_whole(path, field->name, value, INT64_MIN, INT64_MAX);
     else if (field->kind == FIELD_FLOAT)
         *(float *)slot = text ? strtof(text, &end) : (float)json_number_value(value);
     else
         *(double *)slot = text ? strtod(text, &end) : json_number_value(value);
     bool whole = field->kind == FIELD_WHOLE;
-    if (text ? end == text || *end || errno
-             : !json_is_integer(value) && (whole || !json_is_real(value)))
+    if (text ? end == text || *end || errno : !json_is_number(value))
         fail_expected(path, field->name, whole ? "a whole number" : "a number", value);
 }
 

@@ -1,4 +1,6 @@
 /* Finds the operators that a model may name. */
+#include "ir/ops/registry.h"
+
 #include <string.h>
 
 #include "ir/ops/ops.h"
@@ -16,6 +18,14 @@ const Op *op_at(int index)
             if (index-- == 0)
                 return *op;
     return NULL;
+}
+
+const char *op_suggestion(const char *name)
+{
+    Suggestion suggestion = {.word = name};
+    for (int i = 0; op_at(i); i++)
+        suggestion_consider(&suggestion, op_at(i)->name);
+    return suggestion_text(&suggestion);
 }
 
 const Op *op_find(const char *name)

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#define CHUNK_BYTES (1 << 24)
+#define FEWEST_BYTES (1 << 16) /* in one read */
+#define MOST_BYTES (1 << 30)
 
 static const char *const type_names[256] = {
     [0x08] = "U8", [0x09] = "I8", [0x0b] = "I16", [0x0c] = "I32", [0x0d] = "F32", [0x0e] = "F64",
@@ -45,11 +46,12 @@ static char *read_values(gzFile file, const RtArray *array, int64_t size)
 {
     char *bytes = NULL;
     int64_t length = 0;
-    for (int got = CHUNK_BYTES; got == CHUNK_BYTES && length <= size; length += got) {
-        bytes = realloc(bytes, length + CHUNK_BYTES); /* NOLINT: a failure ends the process */
+    for (int got = 0, asked = 0; got == asked && length <= rt_most(size, 0); length += got) {
+        asked = rt_least(FEWEST_BYTES + length, MOST_BYTES);
+        bytes = realloc(bytes, length + asked); /* NOLINT: a failure ends the process */
         if (!bytes)
             rt_fail("%s: reading it needs %s of memory", array->file, rt_bytes_text(size).text);
-        got = read_some(file, bytes + length, CHUNK_BYTES);
+        got = read_some(file, bytes + length, asked);
     }
     rt_array_check_size(array, length);
     return bytes;

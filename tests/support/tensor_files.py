@@ -43,10 +43,14 @@ def save(path, tensors):
     return path
 
 
-def save_idx(path, tensor):
-    """Gzipped if the name ends in .gz."""
+def encode_idx(tensor):
     blob = bytes([0, 0, IDX_CODES[tensor.dtype.name], tensor.ndim])
     blob += np.array(tensor.shape, ">u4").tobytes()
-    blob += tensor.astype(tensor.dtype.newbyteorder(">")).tobytes()
+    return blob + tensor.astype(tensor.dtype.newbyteorder(">")).tobytes()
+
+
+def save_idx(path, tensor):
+    """Gzipped if the name ends in .gz."""
+    blob = encode_idx(tensor)
     path.write_bytes(gzip.compress(blob) if path.suffix == ".gz" else blob)
     return path
