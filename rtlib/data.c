@@ -25,12 +25,6 @@ struct RtPrefetch {
     bool has_looked, wanted;
 };
 
-const char *rt_data_source(const RtPlan *plan, const char *source, int *input)
-{
-    const char *equals = strchr(source, '=');
-    return equals ? equals + 1 : source;
-}
-
 bool rt_data_uses(const RtPlan *plan, const char *origin, const char *path)
 {
     struct stat target, status;
@@ -180,6 +174,11 @@ void rt_data_start(const RtData *data, RtProcess *process, int64_t first_step)
 int64_t rt_data_admit(const RtData *data, int64_t wanted, int64_t oldest)
 {
     return data->stream ? rt_stream_admit(data->stream, wanted, oldest) : wanted;
+}
+
+bool rt_data_is_ready(const RtData *data, int64_t wanted)
+{
+    return !data->stream || rt_stream_is_ready(data->stream, wanted);
 }
 
 int64_t rt_data_first_row(const RtData *data, int64_t step, int64_t microbatch)

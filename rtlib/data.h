@@ -25,7 +25,6 @@ typedef struct {
     RtStream *stream; /* NULL unless the rows come from standard input */
 } RtData;
 
-const char *rt_data_source(const RtPlan *plan, const char *source, int *input);
 /* Whether a value of --data takes rows from the file at `path`. */
 bool rt_data_uses(const RtPlan *plan, const char *origin, const char *path);
 
@@ -40,6 +39,8 @@ void rt_data_start(const RtData *data, RtProcess *process, int64_t first_step);
  * Returns `wanted`, or the lower count at which a stream ended, which is the same in every process.
  * A request to stop ends the wait, so ask rt_control_admit afterwards. */
 int64_t rt_data_admit(const RtData *data, int64_t wanted, int64_t oldest);
+/* Whether rt_data_admit would return without waiting. */
+bool rt_data_is_ready(const RtData *data, int64_t wanted);
 
 /* RtFrame.weight for a microbatch of a step; 0 if it is past the end of the data. */
 float rt_data_weight(const RtData *data, int64_t step, int64_t microbatch);

@@ -12,6 +12,7 @@ from support.command import HANG_SECONDS, PIPECC, call, finish, pipecc, started
 from support.compare import assert_mentions, same_bits
 from support.model import Model
 from support.stages import compile_model, logged_losses
+from test_mpi import mpi  # noqa: F401
 from test_runs import wait_until
 
 pytestmark = pytest.mark.xdist_group("data_stream")
@@ -93,6 +94,27 @@ def test_stream_trains_until_it_ends(stages, tmp_path):
 def test_every_layout(layout, tmp_path):
     stages = compile_model(MODEL, tmp_path, *layout.split())
     feed(stages, tmp_path, uneven_batches())
+    assert_trained(stages, tmp_path, STEPS)
+
+
+def test_resumed_run_takes_the_stream_as_it_comes(stages, tmp_path):
+    """It starts within a file that the first run had begun to read."""
+    flags = "--checkpoint", tmp_path / "checkpoint", "--resume"
+    feed(stages, tmp_path, batch(0, 3 * BATCH), *flags)
+    output = feed(stages, tmp_path, batch(0, 1)[50:] + batch(3 * BATCH, 7 * BATCH), *flags)
+    assert "first batch on standard input is for step 4" in output
+    assert_trained(stages, tmp_path, 7)
+
+
+def test_evaluations_along_the_way_lose_no_batch(stages, tmp_path):
+    test = tensor_files.save(tmp_path / "test.safetensors", MODEL.data)
+    feed(stages, tmp_path, uneven_batches(), "--eval-data", test, "--eval-every", 10)
+    assert_trained(stages, tmp_path, STEPS)
+
+
+def test_stream_under_mpi(stages, mpi, tmp_path):  # noqa: F811
+    (tmp_path / "hosts").write_text("localhost\n")
+    feed(stages, tmp_path, uneven_batches(), "--hostfile", tmp_path / "hosts")
     assert_trained(stages, tmp_path, STEPS)
 
 

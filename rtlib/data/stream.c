@@ -227,13 +227,18 @@ void rt_stream_start(RtStream *stream, RtProcess *process, int64_t first_step)
 
     if (first_step > 0)
         printf("the first batch on standard input is for step %" PRId64 "\n", first_step + 1);
-    stream->feed = rt_feed_open(process->plan, first_step > 0);
+    stream->feed = rt_feed_open(process->plan, process->options->resume);
     errno = pthread_create(&stream->reader, NULL, read_batches, stream);
     if (errno)
         rt_fail("cannot start a thread: %m");
 }
 
 /* ---- Steps ---- */
+
+bool rt_stream_is_ready(const RtStream *stream, int64_t wanted)
+{
+    return stream->board->entries[FILLED] >= wanted || stream->board->entries[ENDED];
+}
 
 static void await_change(const RtStream *stream, int64_t wanted)
 {
@@ -244,7 +249,7 @@ static void await_change(const RtStream *stream, int64_t wanted)
     until.tv_sec += until.tv_nsec / 1000000000;
     until.tv_nsec %= 1000000000;
     pthread_mutex_lock(&board->lock);
-    if (board->entries[FILLED] < wanted && !board->entries[ENDED])
+    if (!rt_stream_is_ready(stream, wanted))
         pthread_cond_timedwait(&board->changed, &board->lock, &until);
     pthread_mutex_unlock(&board->lock);
     rt_transport_do_chores(stream->process->transport);
@@ -264,7 +269,7 @@ int64_t rt_stream_admit(RtStream *stream, int64_t wanted, int64_t oldest)
     int own = RELEASED + stream->process->place.rank;
     if (oldest >= entries[own] + stream->read_ahead)
         announce(stream, own, oldest);
-    while (entries[FILLED] < wanted && !entries[ENDED]) {
+    while (!rt_stream_is_ready(stream, wanted)) {
         if (rt_control_stopping())
             return wanted; /* the stop admits only steps that some process has seen filled */
         await_change(stream, wanted);

@@ -13,6 +13,7 @@ RtStream *rt_stream_open(void);
 /* As in data.h. */
 void rt_stream_start(RtStream *stream, RtProcess *process, int64_t first_step);
 int64_t rt_stream_admit(RtStream *stream, int64_t wanted, int64_t oldest);
+bool rt_stream_is_ready(const RtStream *stream, int64_t wanted);
 void rt_stream_read(const RtStream *stream, int64_t step, int64_t microbatch, int input,
                     void *values);
 void rt_stream_close(RtStream *stream);
