@@ -1,6 +1,5 @@
 """Emitted CUDA trains the models in cases/ to PyTorch's result, and random ones to the CPU's."""
 
-import numpy as np
 import pytest
 
 import test_cases
@@ -9,6 +8,7 @@ from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit, samp
 from support import tensor_files
 from support.compare import assert_same_training
 from support.model import Model
+from support.precision import ROUNDOFF, assert_near_training
 from support.random_graph import random_model
 from support.stages import Stages, Trained, compile_model
 
@@ -23,7 +23,6 @@ NARROWED = [
     "resnet_hybrid-4",
     "tied_transformer-3",
 ]
-ROUNDOFF = {"tf32": 2.0**-11, "bf16": 2.0**-8}
 
 
 class Run:
@@ -49,25 +48,11 @@ def test_case_on_one_device_and_over_nccl(name, tmp_path):
     test_cases.assert_plan(run.stages.plan, RUNS[name][2].get("plan", {}))
 
 
-def flat(weights, names):
-    return np.concatenate([weights[name].ravel() for name in names], dtype=np.float64)
-
-
 @pytest.mark.parametrize("precision", sample(ROUNDOFF, ["bf16"]))
 @pytest.mark.parametrize("name", sample(NARROWED, ["resnet_hybrid-4"]))
 def test_case_in_lower_precision(name, precision, tmp_path):
-    """No path through these models rounds over 64 times, so values drift by 8 roundoffs at most.
-
-    That share of the ReLUs may flip, which moves a gradient by the share's square root.
-    """
-    drift = 8 * ROUNDOFF[precision]
     run = Run(name, tmp_path, "--precision", precision)
-    got = run.train()
-    np.testing.assert_allclose(got.losses, run.want.losses, rtol=drift, atol=drift)
-    ours, want, init = (
-        flat(w, run.want.weights) for w in (got.weights, run.want.weights, run.init)
-    )
-    assert np.linalg.norm(ours - want) <= drift**0.5 * np.linalg.norm(want - init)
+    assert_near_training(run.train(), run.want, run.init, precision)
 
 
 @pytest.mark.parametrize("seed", sample(range(12), [0]))

@@ -10,7 +10,7 @@ from cuda_host.harness import CUDA, ON_GPU, machine, needs_toolkit, sample
 from operator_cases import FAMILIES
 from operator_cases.case import Case, real
 from operator_cases.models import TRAINED_FORMS
-from test_cuda_cases import ROUNDOFF
+from support.precision import ROUNDOFF, relative_errors
 
 pytestmark = needs_toolkit
 
@@ -78,15 +78,6 @@ def with_exact_maxima(case):
             for name, tensor in case.tensors.items()
         }
     return case
-
-
-def relative_errors(got, want):
-    """By the norm, where roundings add up at worst. Operands are of order 1, even if a sum is 0."""
-    for name, values in want.items():
-        finite = np.isfinite(values)
-        np.testing.assert_array_equal(got[name][~finite], values[~finite], err_msg=name)
-        size = max(np.linalg.norm(values[finite]), finite.sum() ** 0.5, 1)
-        yield name, np.linalg.norm(got[name][finite] - values[finite]) / size
 
 
 @pytest.mark.parametrize("form", sample(TRAINED_FORMS, ["parameters"]))

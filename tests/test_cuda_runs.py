@@ -22,8 +22,9 @@ from support import tensor_files
 from support.command import finish, pipecc
 from support.compare import assert_mentions, assert_same_training, assert_same_values, same_bits
 from support.model import Model, classifier
+from support.precision import ROUNDOFF
 from support.stages import compile_model, logged_losses
-from test_cuda_cases import ROUNDOFF, Run
+from test_cuda_cases import Run
 
 pytestmark = [needs_toolkit, pytest.mark.xdist_group("cuda_runs")]
 
