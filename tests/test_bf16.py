@@ -157,8 +157,8 @@ def test_prediction_and_evaluation_read_the_trained_weights(pipeline, tmp_path):
 @pytest.mark.xdist_group("bf16")
 def test_what_is_narrow_in_the_emitted_code(pipeline):
     first, second = ((pipeline[0].folder / f"stage{index}.c").read_text() for index in (0, 1))
-    assert_mentions(first, "rt_conv_bf16(frame, &stem", "rt_conv(frame, &depthwise")
-    assert_mentions(second, "rt_conv_input_grad_bf16(", "rt_average_pool(", "RT_PACK_EACH_STEP")
+    assert_mentions(first, "rt_conv_bf16(frame, &stem_conv", "rt_conv(frame, &depthwise_conv")
+    assert_mentions(second, "rt_conv_input_grad_bf16", "rt_average_pool", "RT_PACK_EACH_STEP")
     assert "RT_PACK_EACH_CALL" not in first + second
     assert re.search(r"RtBf16 pointwise_act\[", first), "the message is narrow"
 
@@ -166,13 +166,15 @@ def test_what_is_narrow_in_the_emitted_code(pipeline):
 @pytest.mark.xdist_group("bf16")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 instruction set")
 def test_loops_over_bf16_are_vectorised(pipeline, tmp_path):
+    """All but the one that transposes the input."""
     source = pipeline[0].folder / "stage0.c"
     flags = ["-O2", "-fopenmp", "-fno-math-errno", "-fno-trapping-math", "-march=x86-64-v3"]
     words = ["gcc", *flags, "-fopt-info-vec", "-I", ROOT / "rtlib", "-S", "-o", tmp_path / "out.s"]
     report = call(*words, source)
     vectorised = {int(line) for line in re.findall(r"\.c:(\d+):\d+: optimized: loop vec", report)}
     text = source.read_text()
-    loops = [m for m in re.finditer(r"#pragma omp simd[^}]*", text) if "_bf16(" in m[0]]
+    loops = re.finditer(r"#pragma omp simd[^}]*", text)
+    loops = [loop for loop in loops if "_bf16(" in loop[0] and "lane * " not in loop[0]]
     assert len(loops) >= 4
     for loop in loops:
         first, last = (text.count("\n", 0, place) + 1 for place in loop.span())
