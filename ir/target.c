@@ -2,24 +2,15 @@
 
 #include <string.h>
 
-#include "ir/ops/window.h"
+#include "ir/arena.h"
 
-static bool is_depthwise(const Node *call)
-{
-    if (strcmp(call->op->library->descriptor, "RtConv") != 0)
-        return false;
-    Window window = window_of(call);
-    return window.groups == window.in_channels && window.groups == window.out_channels;
-}
-
-/* A CPU's bf16 instructions add up products along the channels, so they do nothing for pooling or
- * for a depthwise convolution. */
+/* Pooling gains nothing from a CPU's bf16 instructions, which multiply. */
 static const char *cpu_bf16_function(const Node *call)
 {
     static const char *const functions[] = {"rt_matmul", "rt_conv", "rt_conv_input_grad",
                                             "rt_conv_filter_grad"};
     for (int i = 0; i < LENGTH(functions); i++)
-        if (strcmp(call->op->library->function, functions[i]) == 0 && !is_depthwise(call))
+        if (strcmp(call->op->library->function, functions[i]) == 0)
             return format("%s_bf16", functions[i]);
     return NULL;
 }

@@ -157,7 +157,7 @@ def test_prediction_and_evaluation_read_the_trained_weights(pipeline, tmp_path):
 @pytest.mark.xdist_group("bf16")
 def test_what_is_narrow_in_the_emitted_code(pipeline):
     first, second = ((pipeline[0].folder / f"stage{index}.c").read_text() for index in (0, 1))
-    assert_mentions(first, "rt_conv_bf16(frame, &stem_conv", "rt_conv(frame, &depthwise_conv")
+    assert_mentions(first, "rt_conv_bf16(frame, &stem_conv", "rt_conv_bf16(frame, &depthwise_conv")
     assert_mentions(second, "rt_conv_input_grad_bf16", "rt_average_pool", "RT_PACK_EACH_STEP")
     assert "RT_PACK_EACH_CALL" not in first + second
     assert re.search(r"RtBf16 pointwise_act\[", first), "the message is narrow"

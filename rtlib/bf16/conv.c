@@ -1,35 +1,17 @@
-/* Convolution and its input's gradient in bf16: by oneDNN, or else by the float32 calls on widened
+/* Convolution and its gradients in bf16: by oneDNN, or else by the float32 calls on widened
  * operands. */
-#include "rtlib/bf16/conv.h"
-
 #include "rtlib/bf16/convert.h"
+#include "rtlib/bf16/patches.h"
 #include "rtlib/bf16/primitive.h"
-#include "rtlib/cpu/work.h"
+#include "rtlib/pipecc_cpu.h"
+#include "rtlib/support.h"
 
 typedef struct {
+    RtRecipe recipe;
     RtPrimitive *primitive;
+    RtPatches *patches;
     RtConv wide;
 } State;
-
-RtConvSizes rt_conv_sizes(const RtConv *conv)
-{
-    const RtWindow *window = &conv->window;
-    RtConvSizes sizes = {window->rows * window->channels,
-                         window->channels / conv->groups * conv->filters,
-                         window->rows * conv->filters};
-    for (int axis = 0; axis < window->rank; axis++) {
-        sizes.x *= window->in[axis];
-        sizes.w *= window->kernel[axis];
-        sizes.y *= window->out[axis];
-    }
-    return sizes;
-}
-
-RtConv rt_conv_in_float32(const RtConv *conv)
-{
-    return (RtConv){
-        .window = conv->window, .filters = conv->filters, .groups = conv->groups, .add = conv->add};
-}
 
 /* Appends the spatial axes, which lie outside `stride` elements. Returns the elements in all. */
 static int64_t add_spatial_axes(RtOperand *x, int count, const int64_t *extents, int64_t stride)
@@ -61,52 +43,86 @@ static RtOperand filter(const RtConv *conv)
     return w;
 }
 
-static State *new_state(const RtConv *conv, bool is_gradient)
+static RtRecipe recipe_for(const RtConv *conv, RtOperation operation)
 {
     const RtWindow *window = &conv->window;
-    RtOperand x = images(window, window->channels, window->in);
+    RtOperand x = images(window, window->channels, window->in), w = filter(conv);
     RtOperand y = images(window, conv->filters, window->out);
-    State *state = rt_allocate(1, sizeof *state);
-    state->wide = rt_conv_in_float32(conv);
-    state->primitive = rt_primitive_make(&(RtRecipe){.window = window,
-                                                     .input = is_gradient ? y : x,
-                                                     .weights = filter(conv),
-                                                     .result = is_gradient ? x : y,
-                                                     .is_gradient = is_gradient,
-                                                     .packs = true});
+    if (operation == RT_CONVOLUTION)
+        return (RtRecipe){operation, conv, x, w, y, .packs = true};
+    if (operation == RT_INPUT_GRAD)
+        return (RtRecipe){operation, conv, y, w, x, .packs = true};
+    w.type = dnnl_f32;
+    return (RtRecipe){operation, conv, x, y, w, .adds = conv->add};
+}
+
+static State *state_of(RtConv *conv, RtOperation operation)
+{
+    if (conv->state)
+        return conv->state;
+    State *state = conv->state = rt_allocate(1, sizeof *state);
+    state->recipe = recipe_for(conv, operation);
+    state->wide = (RtConv){
+        .window = conv->window, .filters = conv->filters, .groups = conv->groups, .add = conv->add};
+    if (operation == RT_FILTER_GRAD && conv->groups == 1)
+        state->patches = rt_patches_plan(conv);
+    else
+        state->primitive = rt_primitive_make(&state->recipe);
     return state;
 }
 
-static void convolve(const RtFrame *frame, RtConv *conv, bool is_gradient, const RtBf16 *input,
-                     const RtBf16 *w, void *cache, RtBf16 *result)
+static const float *widened(RtWideRoom room, const RtOperand *x, const RtBf16 *values)
 {
-    if (!conv->state)
-        conv->state = new_state(conv, is_gradient);
-    State *state = conv->state;
-    if (state->primitive) {
-        rt_primitive_run(frame, state->primitive, input, w, conv->packing, cache, result);
-        return;
-    }
-    RtConvSizes sizes = rt_conv_sizes(conv);
-    int64_t count = is_gradient ? sizes.x : sizes.y;
-    float *sums = rt_wide_room(RT_WIDE_RESULT, count);
-    const float *wide_input = rt_widened(RT_WIDE_FIRST, input, is_gradient ? sizes.y : sizes.x);
-    const float *wide_w = rt_widened(RT_WIDE_SECOND, w, sizes.w);
-    if (is_gradient)
-        rt_conv_input_grad(frame, &state->wide, wide_input, wide_w, NULL, sums);
+    float *wide = rt_wide_room(room, rt_operand_count(x));
+    rt_widen(wide, values, rt_operand_count(x));
+    return wide;
+}
+
+static void convolve_widened(const RtFrame *frame, State *state, const RtBf16 *first,
+                             const RtBf16 *second, float *sums)
+{
+    const float *a = widened(RT_WIDE_FIRST, &state->recipe.first, first);
+    const float *b = widened(RT_WIDE_SECOND, &state->recipe.second, second);
+    if (state->recipe.operation == RT_CONVOLUTION)
+        rt_conv(frame, &state->wide, a, b, NULL, sums);
+    else if (state->recipe.operation == RT_INPUT_GRAD)
+        rt_conv_input_grad(frame, &state->wide, a, b, NULL, sums);
     else
-        rt_conv(frame, &state->wide, wide_input, wide_w, NULL, sums);
-    rt_narrow(result, sums, count);
+        rt_conv_filter_grad(frame, &state->wide, a, b, sums);
+}
+
+static void convolve(const RtFrame *frame, RtConv *conv, RtOperation operation, const RtBf16 *first,
+                     const RtBf16 *second, void *cache, void *result)
+{
+    State *state = state_of(conv, operation);
+    int64_t count = rt_operand_count(&state->recipe.result);
+    bool makes_floats = !state->primitive || operation == RT_FILTER_GRAD;
+    bool narrows = makes_floats && conv->numbers == RT_NUMBERS_BF16;
+    void *sums = narrows ? rt_wide_room(RT_WIDE_RESULT, count) : result;
+    if (state->primitive)
+        rt_primitive_run(frame, state->primitive, first, second, conv->packing, cache, sums);
+    else if (state->patches)
+        rt_patches_multiply(frame, state->patches, first, second, sums);
+    else
+        convolve_widened(frame, state, first, second, sums);
+    if (narrows)
+        rt_narrow(result, sums, count);
 }
 
 void rt_conv_bf16(const RtFrame *frame, RtConv *conv, const RtBf16 *x, const RtBf16 *w, void *cache,
                   RtBf16 *y)
 {
-    convolve(frame, conv, false, x, w, cache, y);
+    convolve(frame, conv, RT_CONVOLUTION, x, w, cache, y);
 }
 
 void rt_conv_input_grad_bf16(const RtFrame *frame, RtConv *conv, const RtBf16 *dy, const RtBf16 *w,
                              void *cache, RtBf16 *dx)
 {
-    convolve(frame, conv, true, dy, w, cache, dx);
+    convolve(frame, conv, RT_INPUT_GRAD, dy, w, cache, dx);
+}
+
+void rt_conv_filter_grad_bf16(const RtFrame *frame, RtConv *conv, const RtBf16 *x, const RtBf16 *dy,
+                              void *dw)
+{
+    convolve(frame, conv, RT_FILTER_GRAD, x, dy, NULL, dw);
 }

@@ -41,10 +41,3 @@ float *rt_wide_room(RtWideRoom which, int64_t count)
     static RtRoom rooms[RT_WIDE_ROOMS];
     return rt_room(&rooms[which], count * (int64_t)sizeof(float));
 }
-
-const float *rt_widened(RtWideRoom room, const RtBf16 *values, int64_t count)
-{
-    float *wide = rt_wide_room(room, count);
-    rt_widen(wide, values, count);
-    return wide;
-}

@@ -11,6 +11,5 @@ void rt_widen(float *to, const RtBf16 *from, int64_t count);
 typedef enum { RT_WIDE_FIRST, RT_WIDE_SECOND, RT_WIDE_RESULT, RT_WIDE_ROOMS } RtWideRoom;
 
 float *rt_wide_room(RtWideRoom which, int64_t count);
-const float *rt_widened(RtWideRoom room, const RtBf16 *values, int64_t count);
 
 #endif

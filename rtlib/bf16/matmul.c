@@ -54,14 +54,6 @@ static RtOperand operand(const RtMatMul *product, int64_t rows, int64_t columns,
     return with_plain_strides(swapped ? transposed(&x) : x);
 }
 
-static int64_t count_of(const RtOperand *x)
-{
-    int64_t count = 1;
-    for (int axis = 0; axis < x->rank; axis++)
-        count *= x->dims[axis];
-    return count;
-}
-
 /* ---- In float32, on dense copies that keep each operand's contiguous axis ---- */
 
 static void set_dense_strides(const RtOperand *x, int64_t *strides)
@@ -87,7 +79,7 @@ static int64_t line_start(const RtOperand *x, int64_t line)
 static const float *widened(RtWideRoom room, const RtOperand *x, const RtBf16 *values)
 {
     RtOperand lines = is_column_major(x) ? transposed(x) : *x;
-    int64_t count = count_of(x), length = lines.dims[x->rank - 1];
+    int64_t count = rt_operand_count(x), length = lines.dims[x->rank - 1];
     float *wide = rt_wide_room(room, count);
     for (int64_t line = 0; line * length < count; line++)
         rt_widen(wide + line * length, values + line_start(&lines, line), length);
@@ -96,7 +88,7 @@ static const float *widened(RtWideRoom room, const RtOperand *x, const RtBf16 *v
 
 static void narrow_result(const RtOperand *c, RtBf16 *values, const float *wide)
 {
-    int64_t count = count_of(c), length = c->dims[c->rank - 1];
+    int64_t count = rt_operand_count(c), length = c->dims[c->rank - 1];
     for (int64_t line = 0; line * length < count; line++)
         rt_narrow(values + line_start(c, line), wide + line * length, length);
 }
@@ -117,7 +109,8 @@ static RtMatMul wide_product(const State *state, bool add)
 static void multiply_widened(const RtFrame *frame, State *state, const RtBf16 *a, const RtBf16 *b,
                              void *c)
 {
-    float *sums = state->c.type == dnnl_f32 ? c : rt_wide_room(RT_WIDE_RESULT, count_of(&state->c));
+    float *sums =
+        state->c.type == dnnl_f32 ? c : rt_wide_room(RT_WIDE_RESULT, rt_operand_count(&state->c));
     rt_matmul(frame, &state->wide, widened(RT_WIDE_FIRST, &state->a, a),
               widened(RT_WIDE_SECOND, &state->b, b), NULL, sums);
     if (sums != c)
@@ -142,8 +135,9 @@ static State *new_state(const RtMatMul *product)
         state->c.type = dnnl_f32;
     state->wide = wide_product(state, product->add);
     state->primitive =
-        rt_primitive_make(&(RtRecipe){.input = state->a,
-                                      .weights = state->b,
+        rt_primitive_make(&(RtRecipe){.operation = RT_PRODUCT,
+                                      .first = state->a,
+                                      .second = state->b,
                                       .result = state->c,
                                       .packs = product->packing.time != RT_PACK_NEVER && !swapped,
                                       .adds = product->add});

@@ -6,14 +6,13 @@
 
 #include "rtlib/cpu/work.h"
 
-enum { FROM, TO, WEIGHTS, WORK_SPACE, N_ARGUMENTS };
+enum { FIRST, SECOND, RESULT, WORK_SPACE, N_ARGUMENTS };
 
 struct RtPrimitive {
     dnnl_primitive_t code;
     dnnl_exec_arg_t arguments[N_ARGUMENTS];
-    int64_t work_bytes, weights_bytes;
-    const_dnnl_memory_desc_t weights_order;
-    RtPrimitive *packer; /* NULL if the weights are read as they are */
+    const_dnnl_memory_desc_t orders[N_ARGUMENTS];
+    RtPrimitive *packer, *unpacker; /* of the second operand and the result, where they need one */
 };
 
 /* What follows a cache's header. Calls that share a cache may differ in the order they want. */
@@ -31,16 +30,24 @@ static void check(dnnl_status_t status)
         rt_fail("oneDNN failed at a bf16 product or convolution: %s", dnnl_status2str(status));
 }
 
-/* NULL if oneDNN does not take the strides. With none, it is free to choose the order. */
-static dnnl_memory_desc_t order_of(const RtOperand *operand, const int64_t *strides)
+static int64_t bytes_of(const RtPrimitive *primitive, int argument)
 {
-    dnnl_memory_desc_t order = NULL;
-    if (strides)
-        dnnl_memory_desc_create_with_strides(&order, operand->rank, operand->dims, operand->type,
-                                             strides);
-    else
-        check(dnnl_memory_desc_create_with_tag(&order, operand->rank, operand->dims, operand->type,
-                                               dnnl_format_tag_any));
+    return (int64_t)dnnl_memory_desc_get_size(primitive->orders[argument]);
+}
+
+/* NULL if oneDNN does not take the strides. */
+static dnnl_memory_desc_t given_order(const RtOperand *x)
+{
+    dnnl_memory_desc_t order;
+    dnnl_status_t status =
+        dnnl_memory_desc_create_with_strides(&order, x->rank, x->dims, x->type, x->strides);
+    return status == dnnl_success ? order : NULL;
+}
+
+static dnnl_memory_desc_t any_order(const RtOperand *x)
+{
+    dnnl_memory_desc_t order;
+    check(dnnl_memory_desc_create_with_tag(&order, x->rank, x->dims, x->type, dnnl_format_tag_any));
     return order;
 }
 
@@ -59,47 +66,46 @@ static dnnl_primitive_attr_t new_attributes(bool adds)
     return attributes;
 }
 
-/* The primitive keeps the description, to which its orders belong. */
-static RtPrimitive *instantiate(const_dnnl_primitive_desc_t description, int from, int to)
+/* The primitive keeps a description of its own, to which its orders belong. */
+static RtPrimitive *instantiate(const_dnnl_primitive_desc_t description, const int *roles)
 {
-    const int roles[N_ARGUMENTS] = {from, to, DNNL_ARG_WEIGHTS, DNNL_ARG_SCRATCHPAD};
-    const_dnnl_memory_desc_t orders[N_ARGUMENTS];
     RtPrimitive *primitive = rt_allocate(1, sizeof *primitive);
     check(dnnl_primitive_create(&primitive->code, description));
     check(dnnl_primitive_get_primitive_desc(primitive->code, &description));
     for (int i = 0; i < N_ARGUMENTS; i++) {
-        orders[i] = dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, roles[i]);
-        primitive->arguments[i].arg = roles[i];
-        if (dnnl_memory_desc_get_size(orders[i]) > 0)
-            check(dnnl_memory_create(&primitive->arguments[i].memory, orders[i], engine,
+        dnnl_exec_arg_t *argument = &primitive->arguments[i];
+        argument->arg = i == WORK_SPACE ? DNNL_ARG_SCRATCHPAD : roles[i];
+        primitive->orders[i] =
+            dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, argument->arg);
+        if (bytes_of(primitive, i) > 0)
+            check(dnnl_memory_create(&argument->memory, primitive->orders[i], engine,
                                      DNNL_MEMORY_NONE));
     }
-    primitive->work_bytes = (int64_t)dnnl_memory_desc_get_size(orders[WORK_SPACE]);
-    primitive->weights_bytes = (int64_t)dnnl_memory_desc_get_size(orders[WEIGHTS]);
-    primitive->weights_order = orders[WEIGHTS];
     return primitive;
 }
 
-static RtPrimitive *new_packer(const_dnnl_memory_desc_t from, const_dnnl_memory_desc_t to)
+static RtPrimitive *new_reorder(const_dnnl_memory_desc_t from, const_dnnl_memory_desc_t to,
+                                bool adds)
 {
-    dnnl_primitive_attr_t attributes = new_attributes(false);
+    dnnl_primitive_attr_t attributes = new_attributes(adds);
     dnnl_primitive_desc_t description;
     check(dnnl_reorder_primitive_desc_create(&description, from, engine, to, engine, attributes));
-    RtPrimitive *packer = instantiate(description, DNNL_ARG_FROM, DNNL_ARG_TO);
+    RtPrimitive *reorder =
+        instantiate(description, (int[]){DNNL_ARG_FROM, DNNL_ARG_WEIGHTS, DNNL_ARG_TO});
     dnnl_primitive_desc_destroy(description);
     dnnl_primitive_attr_destroy(attributes);
-    return packer;
+    return reorder;
 }
 
 static dnnl_status_t describe(dnnl_primitive_desc_t *description, const RtRecipe *recipe,
-                              const_dnnl_memory_desc_t input, const_dnnl_memory_desc_t weights,
+                              const_dnnl_memory_desc_t first, const_dnnl_memory_desc_t second,
                               const_dnnl_memory_desc_t result,
                               const_dnnl_primitive_attr_t attributes)
 {
-    const RtWindow *window = recipe->window;
-    if (!window)
-        return dnnl_matmul_primitive_desc_create(description, engine, input, weights, NULL, result,
+    if (recipe->operation == RT_PRODUCT)
+        return dnnl_matmul_primitive_desc_create(description, engine, first, second, NULL, result,
                                                  attributes);
+    const RtWindow *window = &recipe->conv->window;
     dnnl_dims_t strides = {0}, gaps = {0}, before = {0}, after = {0};
     for (int axis = 0; axis < window->rank; axis++) {
         strides[axis] = window->stride[axis];
@@ -107,21 +113,50 @@ static dnnl_status_t describe(dnnl_primitive_desc_t *description, const RtRecipe
         before[axis] = window->before[axis];
         after[axis] = window->after[axis];
     }
-    if (recipe->is_gradient)
+    if (recipe->operation == RT_INPUT_GRAD)
         return dnnl_convolution_backward_data_primitive_desc_create(
-            description, engine, dnnl_convolution_direct, result, weights, input, strides, gaps,
+            description, engine, dnnl_convolution_direct, result, second, first, strides, gaps,
             before, after, NULL, attributes);
+    if (recipe->operation == RT_FILTER_GRAD)
+        return dnnl_convolution_backward_weights_primitive_desc_create(
+            description, engine, dnnl_convolution_direct, first, result, NULL, second, strides,
+            gaps, before, after, NULL, attributes);
     return dnnl_convolution_forward_primitive_desc_create(
-        description, engine, dnnl_forward_training, dnnl_convolution_direct, input, weights, NULL,
+        description, engine, dnnl_forward_training, dnnl_convolution_direct, first, second, NULL,
         result, strides, gaps, before, after, attributes);
 }
 
-/* oneDNN's reference code takes nearly anything, but is far slower than widening. */
-static bool is_fast(const_dnnl_primitive_desc_t description)
+/* oneDNN's reference code takes nearly anything, but is far slower than widening. So is its first
+ * choice for a strided input gradient, if a group does not fill a vector. */
+static bool is_slow(const_dnnl_primitive_desc_t description, const RtConv *conv)
 {
     const char *name;
     check(dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name));
-    return !strstr(name, "ref");
+    bool has_small_groups =
+        conv && conv->groups > 1 && conv->window.channels < conv->groups * RT_LANES;
+    return strstr(name, "ref") || (has_small_groups && strstr(name, "brgconv_strided"));
+}
+
+/* Takes the first of oneDNN's implementations that is not slow. */
+static RtPrimitive *choose(const RtRecipe *recipe, const_dnnl_memory_desc_t first,
+                           const_dnnl_memory_desc_t second, const_dnnl_memory_desc_t result,
+                           bool adds)
+{
+    static const int roles[][WORK_SPACE] = {
+        [RT_PRODUCT] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST},
+        [RT_CONVOLUTION] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST},
+        [RT_INPUT_GRAD] = {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC},
+        [RT_FILTER_GRAD] = {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS}};
+    dnnl_primitive_attr_t attributes = new_attributes(adds);
+    dnnl_primitive_desc_t description = NULL;
+    dnnl_status_t status = describe(&description, recipe, first, second, result, attributes);
+    while (status == dnnl_success && is_slow(description, recipe->conv))
+        status = dnnl_primitive_desc_next_impl(description);
+    RtPrimitive *primitive =
+        status == dnnl_success ? instantiate(description, roles[recipe->operation]) : NULL;
+    dnnl_primitive_desc_destroy(description);
+    dnnl_primitive_attr_destroy(attributes);
+    return primitive;
 }
 
 RtPrimitive *rt_primitive_make(const RtRecipe *recipe)
@@ -130,37 +165,32 @@ RtPrimitive *rt_primitive_make(const RtRecipe *recipe)
         check(dnnl_engine_create(&engine, dnnl_cpu, 0));
         check(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
     }
-    dnnl_memory_desc_t input = order_of(&recipe->input, recipe->input.strides);
-    dnnl_memory_desc_t result = order_of(&recipe->result, recipe->result.strides);
-    dnnl_memory_desc_t weights = order_of(&recipe->weights, recipe->weights.strides);
-    dnnl_memory_desc_t any_order = order_of(&recipe->weights, NULL);
-    dnnl_primitive_attr_t attributes = new_attributes(recipe->adds);
-    dnnl_primitive_desc_t description = NULL;
+    /* A filter's gradient comes in oneDNN's order, and cannot be added. Unpacking mends both. */
+    bool unpacks = recipe->operation == RT_FILTER_GRAD;
+    dnnl_memory_desc_t first = given_order(&recipe->first), second = given_order(&recipe->second);
+    dnnl_memory_desc_t result = given_order(&recipe->result);
+    dnnl_memory_desc_t any = any_order(unpacks ? &recipe->result : &recipe->second);
     RtPrimitive *primitive = NULL;
-    if (input && weights && result &&
-        describe(&description, recipe, input, recipe->packs ? any_order : weights, result,
-                 attributes) == dnnl_success &&
-        is_fast(description)) {
-        primitive = recipe->is_gradient
-                        ? instantiate(description, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC)
-                        : instantiate(description, DNNL_ARG_SRC, DNNL_ARG_DST);
-        if (recipe->packs && !dnnl_memory_desc_equal(weights, primitive->weights_order))
-            primitive->packer = new_packer(weights, primitive->weights_order);
-    }
-    dnnl_primitive_desc_destroy(description);
-    dnnl_primitive_attr_destroy(attributes);
-    dnnl_memory_desc_destroy(any_order);
-    dnnl_memory_desc_destroy(weights);
+    if (first && second && result)
+        primitive = choose(recipe, first, recipe->packs ? any : second, unpacks ? any : result,
+                           recipe->adds && !unpacks);
+    if (primitive && recipe->packs && !dnnl_memory_desc_equal(second, primitive->orders[SECOND]))
+        primitive->packer = new_reorder(second, primitive->orders[SECOND], false);
+    if (primitive && unpacks)
+        primitive->unpacker = new_reorder(primitive->orders[RESULT], result, recipe->adds);
+    dnnl_memory_desc_destroy(any);
     dnnl_memory_desc_destroy(result);
-    dnnl_memory_desc_destroy(input);
+    dnnl_memory_desc_destroy(second);
+    dnnl_memory_desc_destroy(first);
     return primitive;
 }
 
-static void execute(const RtPrimitive *primitive, const void *from, const void *weights, void *to)
+static void execute(const RtPrimitive *primitive, const void *first, const void *second,
+                    void *result)
 {
     static RtRoom room;
-    void *addresses[N_ARGUMENTS] = {(void *)from, to, (void *)weights,
-                                    rt_room(&room, primitive->work_bytes)};
+    void *addresses[N_ARGUMENTS] = {(void *)first, (void *)second, result,
+                                    rt_room(&room, bytes_of(primitive, WORK_SPACE))};
     for (int i = 0; i < N_ARGUMENTS; i++)
         if (primitive->arguments[i].memory)
             check(dnnl_memory_set_data_handle(primitive->arguments[i].memory, addresses[i]));
@@ -172,20 +202,24 @@ static const RtBf16 *packed_weights(const RtFrame *frame, const RtPrimitive *pri
                                     const RtBf16 *weights, RtPacking packing, void *cache)
 {
     static RtRoom room;
-    int64_t bytes = (int64_t)sizeof(Packed) + primitive->weights_bytes;
+    int64_t bytes = (int64_t)sizeof(Packed) + bytes_of(primitive, SECOND);
     bool is_cached = rt_cache_holds(packing, bytes);
     Packed *packed = is_cached ? (void *)rt_cache_contents(cache) : rt_room(&room, bytes);
     if (!is_cached || rt_cache_renew(frame, packing, cache) ||
-        !dnnl_memory_desc_equal(packed->order, primitive->weights_order))
+        !dnnl_memory_desc_equal(packed->order, primitive->orders[SECOND]))
         execute(primitive->packer, weights, NULL, packed->weights);
-    packed->order = primitive->weights_order;
+    packed->order = primitive->orders[SECOND];
     return packed->weights;
 }
 
-void rt_primitive_run(const RtFrame *frame, const RtPrimitive *primitive, const RtBf16 *input,
-                      const RtBf16 *weights, RtPacking packing, void *cache, void *result)
+void rt_primitive_run(const RtFrame *frame, const RtPrimitive *primitive, const RtBf16 *first,
+                      const RtBf16 *second, RtPacking packing, void *cache, void *result)
 {
+    static RtRoom room;
     if (primitive->packer)
-        weights = packed_weights(frame, primitive, weights, packing, cache);
-    execute(primitive, input, weights, result);
+        second = packed_weights(frame, primitive, second, packing, cache);
+    void *raw = primitive->unpacker ? rt_room(&room, bytes_of(primitive, RESULT)) : result;
+    execute(primitive, first, second, raw);
+    if (primitive->unpacker)
+        execute(primitive->unpacker, raw, NULL, result);
 }

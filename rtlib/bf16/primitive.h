@@ -16,17 +16,28 @@ typedef struct {
     dnnl_dims_t dims, strides;
 } RtOperand;
 
+static inline int64_t rt_operand_count(const RtOperand *x)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < x->rank; axis++)
+        count *= x->dims[axis];
+    return count;
+}
+
+typedef enum { RT_PRODUCT, RT_CONVOLUTION, RT_INPUT_GRAD, RT_FILTER_GRAD } RtOperation;
+
+/* The operands are in the order of the library call. */
 typedef struct {
-    const RtWindow *window; /* of a convolution, or NULL for a product */
-    RtOperand input, weights, result;
-    bool is_gradient; /* of a convolution's input */
-    bool packs;       /* oneDNN may ask for the weights in another order */
-    bool adds;        /* to what the result holds */
+    RtOperation operation;
+    const RtConv *conv; /* NULL for a product */
+    RtOperand first, second, result;
+    bool packs; /* oneDNN may ask for the second in another order */
+    bool adds;  /* to what the result holds */
 } RtRecipe;
 
 /* NULL if oneDNN has no fast code for the recipe on this processor. */
 RtPrimitive *rt_primitive_make(const RtRecipe *recipe);
-void rt_primitive_run(const RtFrame *frame, const RtPrimitive *primitive, const RtBf16 *input,
-                      const RtBf16 *weights, RtPacking packing, void *cache, void *result);
+void rt_primitive_run(const RtFrame *frame, const RtPrimitive *primitive, const RtBf16 *first,
+                      const RtBf16 *second, RtPacking packing, void *cache, void *result);
 
 #endif

@@ -1,6 +1,5 @@
 /* Rounding to bf16, and the bf16 calls against their float32 namesakes, with oneDNN held to each
  * of several instruction sets. */
-#include "rtlib/bf16/conv.h"
 #include "rtlib/bf16/convert.h"
 #include "tests/unit/runtime_cpu.h"
 
@@ -158,14 +157,18 @@ enum { FORWARD, INPUT_GRAD, FILTER_GRAD, CALLS };
 
 static void test_conv(RtConv convs[CALLS])
 {
-    int64_t groups = draw(0, 2) ? 1 : draw(2, 3), most = draw(0, 1) ? 9 : 70;
+    bool is_depthwise = !draw(0, 3);
+    int64_t groups = is_depthwise ? draw(2, 100) : rt_most(draw(-2, 3), 1);
+    int64_t most = is_depthwise ? 1 : draw(0, 1) ? 9 : 70;
     RtConv wide = {.window = draw_window(groups * draw(1, most), false), .groups = groups};
     wide.filters = groups * draw(1, most);
     wide.window.rows *= most == 9 ? 1 : draw(1, 4);
     wide.add = draw(0, 1);
-    RtConvSizes sizes = rt_conv_sizes(&wide);
     int64_t taps = volume(wide.window.rank, wide.window.kernel);
-    RtPacking packing = draw_packing(taps * groups * 128 * 128);
+    int64_t depth = taps * wide.window.channels / groups;
+    int64_t inputs = wide.window.rows * volume(wide.window.rank, wide.window.in);
+    int64_t outputs = wide.window.rows * volume(wide.window.rank, wide.window.out);
+    RtPacking packing = draw_packing(taps * 3 * 128 * 128);
     for (int i = 0; i < CALLS; i++) {
         convs[i] = wide;
         convs[i].numbers = RT_NUMBERS_BF16;
@@ -173,8 +176,9 @@ static void test_conv(RtConv convs[CALLS])
     }
     RtNumbers sums = wide.add || draw(0, 1) ? RT_NUMBERS_BF16_TO_F32 : RT_NUMBERS_BF16;
     convs[FILTER_GRAD].numbers = sums;
-    Array x = new_array(sizes.x), w = new_array(sizes.w), dy = new_array(sizes.y);
-    Array dx = new_array(sizes.x), dw = new_array(sizes.w), y = new_array(sizes.y);
+    Array x = new_array(inputs * wide.window.channels), w = new_array(depth * wide.filters),
+          dy = new_array(outputs * wide.filters);
+    Array dx = new_array(x.count), dw = new_array(w.count), y = new_array(dy.count);
     void *caches[] = {new_cache(packing), new_cache(packing)};
     for (int call = 0; call < 3; call++) {
         RtFrame frame = start_call(call, packing, w.wide, w.count);
@@ -182,7 +186,7 @@ static void test_conv(RtConv convs[CALLS])
         void *found = copy_of(y, RT_NUMBERS_BF16);
         rt_conv_bf16(&frame, &convs[FORWARD], x.narrow, w.narrow, caches[0], found);
         rt_conv(&frame, &wide, x.wide, w.wide, NULL, y.wide);
-        check_result(found, y, RT_NUMBERS_BF16, sizes.w / wide.filters);
+        check_result(found, y, RT_NUMBERS_BF16, depth);
 
         found = copy_of(dx, RT_NUMBERS_BF16);
         rt_conv_input_grad_bf16(&frame, &convs[INPUT_GRAD], dy.narrow, w.narrow, caches[1], found);
@@ -192,7 +196,7 @@ static void test_conv(RtConv convs[CALLS])
         found = copy_of(dw, sums);
         rt_conv_filter_grad_bf16(&frame, &convs[FILTER_GRAD], x.narrow, dy.narrow, found);
         rt_conv_filter_grad(&frame, &wide, x.wide, dy.wide, dw.wide);
-        check_result(found, dw, sums, sizes.y / wide.filters);
+        check_result(found, dw, sums, outputs);
     }
     free(caches[0]);
     free(caches[1]);

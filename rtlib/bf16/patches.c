@@ -1,19 +1,18 @@
-/* A filter's gradient from operands in bf16. oneDNN's own cannot add to what the gradient holds, so
- * it is a product here: a block of outputs at a time, the inputs under each window are copied to a
- * row of patches, and the gradient gains patches' dy. Filters in groups take the float32 call. */
+/* A block of outputs at a time, the inputs under each window are copied to a row of patches. */
+#include "rtlib/bf16/patches.h"
+
 #include <string.h>
 
-#include "rtlib/bf16/conv.h"
-#include "rtlib/bf16/convert.h"
 #include "rtlib/cpu/work.h"
 
 /* Patches should stay in the second-level cache, but each block adds to the whole gradient. */
 enum { BLOCK_ELEMENTS = 1 << 17, LEAST_BLOCK_PIXELS = 256 };
 
-typedef struct {
+struct RtPatches {
+    const RtConv *conv;
+    int64_t pixels, width; /* the outputs, and the elements under a window */
     RtMatMul block, last_block;
-    RtConv wide;
-} State;
+};
 
 typedef struct {
     const RtWindow *window;
@@ -75,58 +74,41 @@ static void copy_patches(const void *context, int64_t first, int64_t end)
     }
 }
 
-static State *new_state(const RtConv *conv)
+RtPatches *rt_patches_plan(const RtConv *conv)
 {
-    RtConvSizes sizes = rt_conv_sizes(conv);
-    int64_t pixels = sizes.y / conv->filters, width = sizes.w / conv->filters;
+    int64_t pixels = conv->window.rows, width = conv->window.channels;
+    for (int axis = 0; axis < conv->window.rank; axis++) {
+        pixels *= conv->window.out[axis];
+        width *= conv->window.kernel[axis];
+    }
     int64_t blocks = rt_divide_up(pixels, rt_most(BLOCK_ELEMENTS / width, LEAST_BLOCK_PIXELS));
-    State *state = rt_allocate(1, sizeof *state);
-    state->wide = rt_conv_in_float32(conv);
-    state->block = (RtMatMul){.rank = 2,
-                              .dims = {width, conv->filters},
-                              .inner = rt_divide_up(pixels, blocks),
-                              .add = true,
-                              .a = {1, width},
-                              .b = {conv->filters, 1},
-                              .c = {conv->filters, 1},
-                              .numbers = RT_NUMBERS_BF16_TO_F32};
-    state->last_block = state->block;
-    state->last_block.inner = pixels % state->block.inner;
-    return state;
+    RtMatMul block = {.rank = 2,
+                      .dims = {width, conv->filters},
+                      .inner = rt_divide_up(pixels, blocks),
+                      .add = true,
+                      .a = {1, width},
+                      .b = {conv->filters, 1},
+                      .c = {conv->filters, 1},
+                      .numbers = RT_NUMBERS_BF16_TO_F32};
+    RtPatches *plan = rt_allocate(1, sizeof *plan);
+    *plan = (RtPatches){conv, pixels, width, block, block};
+    plan->last_block.inner = pixels % block.inner;
+    return plan;
 }
 
-static void add_by_patches(const RtFrame *frame, const RtConv *conv, const RtBf16 *x,
-                           const RtBf16 *dy, float *dw)
+void rt_patches_multiply(const RtFrame *frame, RtPatches *plan, const RtBf16 *x, const RtBf16 *dy,
+                         float *dw)
 {
     static RtRoom room;
-    State *state = conv->state;
-    int64_t pixels = rt_conv_sizes(conv).y / conv->filters;
-    int64_t count = state->block.inner, width = state->block.dims[0];
+    const RtConv *conv = plan->conv;
+    int64_t count = plan->block.inner, width = plan->width;
     RtBf16 *patches = rt_room(&room, count * width * (int64_t)sizeof *patches);
-    for (int64_t first = 0; first < pixels; first += count) {
-        RtMatMul *product = first + count <= pixels ? &state->block : &state->last_block;
+    if (!conv->add)
+        memset(dw, 0, width * conv->filters * sizeof *dw);
+    for (int64_t first = 0; first < plan->pixels; first += count) {
+        RtMatMul *product = first + count <= plan->pixels ? &plan->block : &plan->last_block;
         rt_share_out(copy_patches, &(Block){&conv->window, x, patches, first, width},
                      product->inner, product->inner * width);
         rt_matmul_bf16(frame, product, patches, dy + first * conv->filters, NULL, dw);
     }
-}
-
-void rt_conv_filter_grad_bf16(const RtFrame *frame, RtConv *conv, const RtBf16 *x, const RtBf16 *dy,
-                              void *dw)
-{
-    if (!conv->state)
-        conv->state = new_state(conv);
-    State *state = conv->state;
-    RtConvSizes sizes = rt_conv_sizes(conv);
-    float *sums = conv->numbers == RT_NUMBERS_BF16 ? rt_wide_room(RT_WIDE_RESULT, sizes.w) : dw;
-    if (conv->groups > 1) {
-        rt_conv_filter_grad(frame, &state->wide, rt_widened(RT_WIDE_FIRST, x, sizes.x),
-                            rt_widened(RT_WIDE_SECOND, dy, sizes.y), sums);
-    } else {
-        if (!conv->add)
-            memset(sums, 0, sizes.w * sizeof *sums);
-        add_by_patches(frame, conv, x, dy, sums);
-    }
-    if (sums != dw)
-        rt_narrow(dw, sums, sizes.w);
 }
