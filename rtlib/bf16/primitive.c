@@ -126,18 +126,25 @@ static dnnl_status_t describe(dnnl_primitive_desc_t *description, const RtRecipe
         result, strides, gaps, before, after, attributes);
 }
 
-/* oneDNN's reference code takes nearly anything, but is far slower than widening. So is its first
- * choice for a strided input gradient, if a group does not fill a vector. */
-static bool is_slow(const_dnnl_primitive_desc_t description, const RtConv *conv)
+/* Only oneDNN's depthwise code and its batch-reduce code are used. The rest is no faster than
+ * widening, and in 3.13 it can get a filter's gradient wrong if the kernel overhangs the input.
+ * The batch-reduce code is slow for groups that do not fill a vector, and can be wrong for a
+ * volume of depth 1. */
+static bool is_fit(const_dnnl_primitive_desc_t description, const RtConv *conv)
 {
     const char *name;
     check(dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name));
-    bool has_small_groups =
-        conv && conv->groups > 1 && conv->window.channels < conv->groups * RT_LANES;
-    return strstr(name, "ref") || (has_small_groups && strstr(name, "brgconv_strided"));
+    if (!strstr(name, "brg"))
+        return strstr(name, "_dw:");
+    if (!conv)
+        return true;
+    const RtWindow *window = &conv->window;
+    bool has_small_groups = conv->groups > 1 && window->channels < conv->groups * RT_LANES;
+    bool is_flat = window->rank == 3 && (window->in[0] == 1 || window->out[0] == 1);
+    return !has_small_groups && !is_flat;
 }
 
-/* Takes the first of oneDNN's implementations that is not slow. */
+/* Takes the first implementation that is fit. */
 static RtPrimitive *choose(const RtRecipe *recipe, const_dnnl_memory_desc_t first,
                            const_dnnl_memory_desc_t second, const_dnnl_memory_desc_t result,
                            bool adds)
@@ -150,7 +157,7 @@ static RtPrimitive *choose(const RtRecipe *recipe, const_dnnl_memory_desc_t firs
     dnnl_primitive_attr_t attributes = new_attributes(adds);
     dnnl_primitive_desc_t description = NULL;
     dnnl_status_t status = describe(&description, recipe, first, second, result, attributes);
-    while (status == dnnl_success && is_slow(description, recipe->conv))
+    while (status == dnnl_success && !is_fit(description, recipe->conv))
         status = dnnl_primitive_desc_next_impl(description);
     RtPrimitive *primitive =
         status == dnnl_success ? instantiate(description, roles[recipe->operation]) : NULL;

@@ -155,7 +155,7 @@ static void test_shared_cache(void)
 
 enum { FORWARD, INPUT_GRAD, FILTER_GRAD, CALLS };
 
-static void test_conv(RtConv convs[CALLS])
+static RtConv draw_conv(void)
 {
     bool is_depthwise = !draw(0, 3);
     int64_t groups = is_depthwise ? draw(2, 100) : rt_most(draw(-2, 3), 1);
@@ -164,6 +164,12 @@ static void test_conv(RtConv convs[CALLS])
     wide.filters = groups * draw(1, most);
     wide.window.rows *= most == 9 ? 1 : draw(1, 4);
     wide.add = draw(0, 1);
+    return wide;
+}
+
+static void test_conv(RtConv wide, RtConv convs[CALLS])
+{
+    int64_t groups = wide.groups;
     int64_t taps = volume(wide.window.rank, wide.window.kernel);
     int64_t depth = taps * wide.window.channels / groups;
     int64_t inputs = wide.window.rows * volume(wide.window.rank, wide.window.in);
@@ -204,10 +210,19 @@ static void test_conv(RtConv convs[CALLS])
         free_array(*array);
 }
 
+/* Some of oneDNN 3.13's code gets these wrong. The lists of a window are in, out, kernel, stride,
+ * dilation, before and after. */
+static const RtConv misjudged[] = {
+    {{1, 12, 46, {1}, {1}, {3}, {3}, {1}, {2}, {0}}, .filters = 46, .groups = 46},
+    {{3, 3, 1, {1, 2, 4}, {1, 2, 5}, {2, 1, 2}, {1, 1, 1}, {1, 1, 1}, {1, 0, 1}, {0, 0, 1}},
+     .filters = 9,
+     .groups = 1},
+};
+
 static void test_calls(void)
 {
     static RtMatMul products[PRODUCTS];
-    static RtConv convs[CONVOLUTIONS][CALLS];
+    static RtConv convs[CONVOLUTIONS + COUNT(misjudged)][CALLS];
     test_shared_cache();
     for (int i = 0; i < PRODUCTS; i++) {
         omp_set_num_threads(1 + i % 2);
@@ -215,11 +230,13 @@ static void test_calls(void)
     }
     for (int i = 0; i < CONVOLUTIONS; i++) {
         omp_set_num_threads(1 + i % 2);
-        test_conv(convs[i]);
+        test_conv(draw_conv(), convs[i]);
     }
+    for (int i = 0; i < COUNT(misjudged); i++)
+        test_conv(misjudged[i], convs[CONVOLUTIONS + i]);
 }
 
-/* oneDNN reads its limit once, so each takes a process. It imitates bf16 on plain AVX-512. */
+/* oneDNN reads its limit once, so each takes a process. Plain AVX-512 has depthwise code. */
 int main(void)
 {
     static const char *const limits[] = {"DEFAULT", "AVX512_CORE", "AVX2"};
