@@ -9,7 +9,7 @@ typedef struct {
     Layout filter;      /* how its convolutions want their filters */
     bool packs_weights; /* its calls take a cache */
     bool has_epilogues; /* a product can add its bias and rectify */
-    bool has_tf32, has_bf16;
+    bool has_tf32;
     bool fuses_attention; /* in bf16 */
     /* The function that does a call in bf16, or NULL if the call is to stay in float32. */
     const char *(*bf16_function)(const Node *call);
