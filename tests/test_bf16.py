@@ -23,7 +23,7 @@ from test_cuda_cases import NARROWED, RUNS
 
 BF16 = ("--precision", "bf16")
 UNIT = ROUNDOFF["bf16"]
-# Not AlexNet: its eight steps compound the roundings beyond the bound, on either target.
+# Not AlexNet, whose eight steps through ReLUs and maxima drift past the bound on either target.
 CASES = [*NARROWED, "inplace_hazards-1", "passthrough-1", "onnx_llama-1", "onnx_resnet-0"]
 # The most roundings between an operand and a result or gradient, as on a GPU.
 ROUNDINGS = {"products": 4, "convolution": 4, "attention": 12}
