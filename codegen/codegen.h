@@ -9,6 +9,10 @@ typedef struct Program Program;
 /* Writes the stage sources, plan.c, CMakeLists.txt, plan.json and report.html, making the folder
  * if needed. */
 void emit_folder(const Program *program, const char *folder);
+/* Whether emit_folder would leave the plan, and so the stages, and the weights as they are. */
+bool folder_is_current(const Program *program, const char *folder);
+/* Ends the compiler if the file is someone else's. */
+void check_replaceable(const char *path);
 /* A few lines on standard output that say how the model was laid out. */
 void emit_summary(const Program *program, const char *folder);
 

@@ -94,6 +94,7 @@ typedef struct {
 typedef enum { FILE_ABSENT, FILE_OURS, FILE_FOREIGN } Ownership;
 
 Ownership file_ownership(const char *path);
+bool file_is_current(const File *file);
 /* They are all in one folder, which is made if needed. */
 void replace_files(int count, File *files);
 bool has_stored_weights(const Model *model);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "codegen/codegen.h"
 #include "codegen/emit.h"
 
 enum { SIGNED_WITHIN = 256 }; /* bytes */
@@ -31,6 +32,13 @@ Ownership file_ownership(const char *path)
     if (count <= 0)
         return FILE_ABSENT;
     return memmem(start, (size_t)count, SIGNATURE, strlen(SIGNATURE)) ? FILE_OURS : FILE_FOREIGN;
+}
+
+void check_replaceable(const char *path)
+{
+    if (file_ownership(path) == FILE_FOREIGN)
+        fail(path, "pipecc did not write this file, and will not replace it" NOTE
+                   "choose another place with -o");
 }
 
 static void make_folders_above(const char *file)
@@ -120,7 +128,7 @@ static bool comes_next(FILE *file, Part part)
     return true;
 }
 
-static bool is_current(const char *path, Contents contents)
+static bool holds(const char *path, Contents contents)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -131,6 +139,11 @@ static bool is_current(const char *path, Contents contents)
     same = same && fgetc(file) == EOF;
     fclose(file);
     return same;
+}
+
+bool file_is_current(const File *file)
+{
+    return holds(file->path, contents_of(file));
 }
 
 static bool write_draft(const char *path, Contents contents)
@@ -149,11 +162,9 @@ void replace_files(int count, File *files)
     make_folders_above(files[0].path);
     Contents *contents = NEW(permanent, Contents, count);
     for (File *file = files; file < files + count; file++) {
-        if (file_ownership(file->path) == FILE_FOREIGN)
-            fail(file->path, "pipecc did not write this file, and will not replace it" NOTE
-                             "choose another place with -o");
+        check_replaceable(file->path);
         contents[file - files] = contents_of(file);
-        if (!is_current(file->path, contents[file - files]))
+        if (!holds(file->path, contents[file - files]))
             file->draft = format("%s.%d.tmp", file->path, getpid());
     }
     for (int i = 0; i < count; i++) {

@@ -41,14 +41,8 @@ static void remove_stages_from(const char *folder, int first, const Backend *bac
     }
 }
 
-static void remove_if_ours(const char *folder, const char *name)
-{
-    const char *path = format("%s/%s", folder, name);
-    if (file_ownership(path) == FILE_OURS)
-        unlink(path);
-}
-
-void emit_folder(const Program *program, const char *folder)
+/* Returns how many there are. */
+static int list_files(const Program *program, const char *folder, File **listed)
 {
     const Backend *backend = backend_of(program);
     int count = 0;
@@ -85,11 +79,39 @@ void emit_folder(const Program *program, const char *folder)
         PUSH(permanent, files, count, (File){RT_INITIAL_WEIGHTS, .weights = program->model});
     for (int i = 0; i < count; i++)
         files[i].path = format("%s/%s", folder, files[i].path);
+    *listed = files;
+    return count;
+}
+
+static const File *find_file(int count, const File *files, const char *name)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(strrchr(files[i].path, '/') + 1, name) == 0)
+            return &files[i];
+    return NULL;
+}
+
+bool folder_is_current(const Program *program, const char *folder)
+{
+    File *files;
+    int count = list_files(program, folder, &files);
+    const File *weights = find_file(count, files, RT_INITIAL_WEIGHTS);
+    return file_is_current(find_file(count, files, "plan.c")) &&
+           (!weights || file_is_current(weights));
+}
+
+void emit_folder(const Program *program, const char *folder)
+{
+    const Backend *backend = backend_of(program);
+    File *files;
+    int count = list_files(program, folder, &files);
     replace_files(count, files);
-    if (!has_constants)
-        remove_if_ours(folder, CONSTANTS_FILE);
-    if (!has_stored_weights(program->model))
-        remove_if_ours(folder, RT_INITIAL_WEIGHTS);
+    for (const char *const *name = (const char *[]){CONSTANTS_FILE, RT_INITIAL_WEIGHTS, NULL};
+         *name; name++) {
+        const char *path = format("%s/%s", folder, *name);
+        if (!find_file(count, files, *name) && file_ownership(path) == FILE_OURS)
+            unlink(path);
+    }
     remove_stages_from(folder, program->n_stages, backend);
     remove_stages_from(folder, 0, backend == &cpu_backend ? &cuda_backend : &cpu_backend);
 }

@@ -132,13 +132,6 @@ static json_t *link_json(const Profile *profile)
                      latency);
 }
 
-void check_profile_path(const char *path)
-{
-    if (file_ownership(path) == FILE_FOREIGN)
-        fail(path, "pipecc did not write this file, and will not replace it" NOTE
-                   "choose another place with -o");
-}
-
 static double sum_of(int count, const double *values)
 {
     double sum = 0;

@@ -8,8 +8,6 @@
 
 /* One batch, as safetensors. */
 void emit_made_up_data(const Model *model, const char *path);
-/* Ends the compiler if the file is someone else's. */
-void check_profile_path(const char *path);
 /* Turns the tally of a run into a description of this machine, and sums it up for the user. */
 void emit_profile(const Program *program, FILE *tally, const char *path);
 

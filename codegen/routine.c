@@ -1,22 +1,12 @@
 /* Prints a routine: a call for each step, on pointers that bear the model's names. */
+#include "codegen/routine.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "codegen/emit.h"
 #include "codegen/marks.h"
 
 enum { MOST_NAMED = 4 };
-
-typedef struct {
-    StageSource *source;
-    const Task *task;
-    const Routine *routine;
-    Arena arena;
-    Table scope;    /* the routine's symbols */
-    Table declared; /* from a pointer's initialiser, or its buffer, to its symbol */
-    Text head, body;
-    const ModelNode *origin; /* of the step being printed */
-} Printer;
 
 const char *routine_symbol(const Task *task, Phase phase, bool second)
 {
@@ -101,7 +91,7 @@ static const char *scratch_pointer(Printer *printer, const Buffer *buffer)
     return *symbol;
 }
 
-static const char *buffer_pointer(Printer *printer, const Buffer *buffer, bool writes)
+const char *pointer_to_buffer(Printer *printer, const Buffer *buffer, bool writes)
 {
     const Routine *routine = printer->routine;
     switch (buffer->home) {
@@ -131,9 +121,9 @@ static const char *buffer_pointer(Printer *printer, const Buffer *buffer, bool w
     }
 }
 
-static const char *pointer(Printer *printer, const Node *node, bool writes)
+const char *pointer_to(Printer *printer, const Node *node, bool writes)
 {
-    const char *base = buffer_pointer(printer, node->access.buffer, writes);
+    const char *base = pointer_to_buffer(printer, node->access.buffer, writes);
     return node->access.offset ? format("%s + %" PRId64, base, node->access.offset) : base;
 }
 
@@ -185,12 +175,12 @@ static void print_call(Printer *printer, const Node *call)
     arguments[count++] = library->descriptor ? format("&%s", descriptor(printer->source, call))
                                              : format("%" PRId64, call->args.ints[0]);
     for (int i = 0; i < call->n_inputs; i++)
-        arguments[count++] = pointer(printer, call->inputs[i], false);
+        arguments[count++] = pointer_to(printer, call->inputs[i], false);
     if (library->packed_floats && printer->source->program->target->packs_weights)
         arguments[count++] =
             call->cache ? format("frame->cache + %" PRId64, call->cache->offset) : "NULL";
     if (call->access.buffer)
-        arguments[count++] = pointer(printer, call, true);
+        arguments[count++] = pointer_to(printer, call, true);
     call_line(&printer->body, call_function(printer->source->program->target, call), count,
               arguments, ";");
 }
@@ -242,7 +232,8 @@ static void print_kernel_call(Printer *printer, const Step *step)
     if (code.takes_frame)
         arguments[count++] = backend->frame_argument;
     for (int i = 0; i < code.n_parameters; i++)
-        arguments[count++] = pointer(printer, code.parameters[i].node, code.parameters[i].written);
+        arguments[count++] =
+            pointer_to(printer, code.parameters[i].node, code.parameters[i].written);
     backend->print_launch(&printer->body, step->kernel,
                           kernel_function(printer, step->kernel, &code), count, arguments);
     arena_free(&arena);
@@ -251,16 +242,21 @@ static void print_kernel_call(Printer *printer, const Step *step)
 void print_routine(StageSource *source, const Task *task, const Routine *routine, Text *text)
 {
     Printer printer = {source, task, routine, .arena = {0}};
-    printer.scope.arena = printer.declared.arena = &printer.arena;
+    printer.scope.arena = printer.declared.arena = printer.born.arena = &printer.arena;
+    bool checks = source->program->model->settings.exposes;
     text_open(&printer.head);
     text_open(&printer.body);
     printer.head.depth = printer.body.depth = 1;
     for (const Step *step = routine->steps; step < routine->steps + routine->n_steps; step++) {
         printer.origin = (step->call ? step->call : step->kernel->nodes[0])->origin;
-        if (step->call)
-            print_call(&printer, step->call);
-        else
+        if (checks)
+            print_checks_before(&printer, step);
+        if (step->kernel)
             print_kernel_call(&printer, step);
+        else if (step->call->op->library->function) /* a dump has none */
+            print_call(&printer, step->call);
+        if (checks)
+            print_checks_after(&printer, step);
         if (is_marked(task, routine))
             line(&printer.body, "rt_mark(frame, %d);", source->n_marks++);
     }

@@ -12,12 +12,13 @@ enum { VALUES_PER_LINE = 6, MOST_IN_SOURCE = 256 };
 const char *print_header(const Program *program)
 {
     return format(
-        "/* " SIGNATURE ". What every stage needs. */\n%s\nextern const RtPlan plan;\n\n"
+        "/* " SIGNATURE ". What every stage needs. */\n%s%s\nextern const RtPlan plan;\n\n"
         "enum { PREPARE, COUNT, FORWARD, BACKWARD, WEIGHTS, NORM, UPDATE, AFTER_STEP, PHASES };\n\n"
         "static inline RtAction action(RtVerb verb, int target, int ahead, int microbatch, "
         "unsigned flags)\n{\n"
         "    RtAction result = {verb, target, ahead, microbatch, flags};\n    return result;\n}\n",
-        backend_of(program)->includes);
+        backend_of(program)->includes,
+        program->model->settings.exposes ? "#include \"pipecc_watch.h\"\n" : "");
 }
 
 static void print_group(StageSource *source, Table *names, const Group *group)

@@ -97,7 +97,7 @@ static void print_task(StageSource *source, const Program *program, const Task *
 
 static void reserve_symbols(StageSource *source, const Program *program)
 {
-    static const char *const own[] = {"plan", "action", "fill_tables", "this_stage"};
+    static const char *const own[] = {"plan", "action", "fill_tables", "this_stage", "watched"};
     for (int i = 0; i < LENGTH(own); i++)
         table_set(&source->globals, own[i], NEW(permanent, int, 1));
     for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++) {

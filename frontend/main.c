@@ -7,6 +7,8 @@
 #include "frontend/onnx/onnx.h"
 #include "frontend/options.h"
 #include "frontend/profile.h"
+#include "frontend/recipe.h"
+#include "frontend/verify.h"
 #include "ir/op.h"
 #include "passes/passes.h"
 #include "rtlib/launch.h"
@@ -42,6 +44,7 @@ static void compile_model(const Options *options)
     Model *model = read_model_file(options->model, &options->overrides);
     const Program *program = compile(model, options->dump);
     emit_folder(program, options->folder);
+    save_recipe(options);
     if (!model->settings.dumps_dot) /* which goes straight to dot */
         emit_summary(program, options->folder);
     fflush(stdout); /* so that it comes before what the stages print */
@@ -61,9 +64,13 @@ int main(int argc, char **argv)
     }
     if (options.command == COMMAND_PROFILE)
         return profile_model(&options);
+    if (options.command == COMMAND_VERIFY)
+        return verify_folder(&options);
     if (options.command != COMMAND_RUN)
         compile_model(&options);
     if (options.command == COMMAND_COMPILE)
         return 0;
-    return rt_launch(options.folder, options.n_run_words, options.run_words);
+    if (options.debug)
+        return run_with_checks(&options);
+    return rt_launch(options.folder, options.run_words.count, options.run_words.items);
 }

@@ -3,11 +3,13 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "frontend/json.h"
 #include "frontend/model_file.h"
@@ -22,6 +24,7 @@ static const char usage[] =
     "usage: pipecc MODEL -o DIR [COMPILE FLAGS]        write a model's stages into DIR\n"
     "       pipecc run DIR --data FILE [RUN FLAGS]     build them if needed, and run them\n"
     "       pipecc train MODEL --data FILE [FLAGS]     do both, with the flags of both\n"
+    "       pipecc verify DIR --data FILE [FLAGS]      compare its layout with one plain stage\n"
     "       pipecc convert MODEL -o FILE.json          write it as a plain model file, with "
     "weights\n"
     "       pipecc profile MODEL -o FILE.json          time its kernels here, for --cluster\n"
@@ -66,8 +69,19 @@ static const char compile_help[] =
     "  --label-smoothing X  the share of the target that is spread over all classes\n"
     "  --training-mode      train the batch norms and dropout of an export in evaluation mode\n";
 
+static const char verify_help[] =
+    "  --dump NAME          save this value or parameter, and its gradient; may be repeated\n"
+    "  -o FILE              where those go (default: DIR/dump.safetensors)\n"
+    "  --tolerance X        the largest relative error (default: 0.001 for f32)\n";
+
+#define COMMAND_NAMES WORDS("run", "train", "convert", "operators", "profile", "verify")
+#define PROFILE_FLAGS WORDS("--data", "--init", "--steps", "--threads")
+#define VERIFY_FLAGS WORDS("--data", "--init", "--steps", "--threads", "--seed", "--no-shuffle")
+
 typedef enum {
-    FLAG_FOLDER,
+    FLAG_DUMPED,
+    FLAG_TOLERANCE,
+    FLAG_FOLDER, /* verify takes the flags up to this one */
     FLAG_STAGES,
     FLAG_CUTS,
     FLAG_REPLICAS,
@@ -108,6 +122,8 @@ typedef enum {
 } Flag;
 
 static const char *const flag_names[N_FLAGS + 1] = {
+    [FLAG_DUMPED] = "--dump",
+    [FLAG_TOLERANCE] = "--tolerance",
     [FLAG_FOLDER] = "-o",
     [FLAG_STAGES] = "--stages",
     [FLAG_CUTS] = "--cuts",
@@ -157,6 +173,11 @@ __attribute__((format(printf, 1, 2))) static _Noreturn void usage_error(const ch
     exit(2);
 }
 
+void add_word(Words *words, const char *word)
+{
+    PUSH(permanent, words->items, words->count, format("%s", word));
+}
+
 static const char *const *all_names(const char *(*name_at)(int index))
 {
     const char **names = NULL;
@@ -177,6 +198,7 @@ static _Noreturn void show_help(void)
 {
     printf("%s\nCompile flags, which override the model file:\n%s\nRun flags:\n%s\n", usage,
            compile_help, rt_options_help);
+    printf("Flags of verify, beside %s:\n%s\n", words_text(VERIFY_FLAGS), verify_help);
     printf("Schedules: %s\n", words_text(all_names(schedule_name)));
     printf("Passes: %s\n", words_text(all_names(pass_name)));
     exit(0);
@@ -193,11 +215,20 @@ static int64_t parse_count(const char *flag, const char *text, int64_t most)
     return count;
 }
 
+static const char *nearest_text(const char *word, const char *const *choices)
+{
+    Suggestion suggestion = {.word = word};
+    for (; *choices; choices++)
+        suggestion_consider(&suggestion, *choices);
+    return suggestion_text(&suggestion);
+}
+
 static int parse_choice(const char *flag, const char *text, const char *const *choices)
 {
     int index = find_word(text, choices);
     if (index < 0)
-        usage_error("%s needs one of %s, not %s", flag, words_text(choices), quoted(text));
+        usage_error("%s needs one of %s, not %s%s", flag, words_text(choices), quoted(text),
+                    nearest_text(text, choices));
     return index;
 }
 
@@ -231,6 +262,16 @@ static json_t *parse_number(const char *flag, const char *text)
     if (end == text || *end || !isfinite(number))
         usage_error("%s needs a number, not %s", flag, quoted(text));
     return json_real(number);
+}
+
+static double parse_positive(const char *flag, const char *text)
+{
+    json_t *parsed = parse_number(flag, text);
+    double number = json_real_value(parsed);
+    json_decref(parsed);
+    if (number <= 0)
+        usage_error("%s needs a number above 0, not %s", flag, quoted(text));
+    return number;
 }
 
 static json_t *parse_name(const char *flag, const char *text)
@@ -298,8 +339,17 @@ static void set_value(Options *options, Flag flag, const char *value)
     Settings *settings = &options->overrides.settings;
     const char *name = flag_names[flag];
     switch (flag) {
+    case FLAG_DUMPED:
+        for (int i = 0; i < options->dumped.count; i++)
+            if (strcmp(options->dumped.items[i], value) == 0)
+                usage_error("%s names %s twice", name, quoted(value));
+        add_word(&options->dumped, value);
+        break;
+    case FLAG_TOLERANCE:
+        options->tolerance = parse_positive(name, value);
+        break;
     case FLAG_FOLDER:
-        options->folder = value;
+        *(options->command == COMMAND_VERIFY ? &options->dump_path : &options->folder) = value;
         break;
     case FLAG_STAGES:
         settings->n_stages = (int)parse_count(name, value, MAX_PROCESSES);
@@ -390,6 +440,34 @@ static bool runs(const Options *options)
     return options->command == COMMAND_RUN || options->command == COMMAND_TRAIN;
 }
 
+static bool takes_folder(const Options *options)
+{
+    return options->command == COMMAND_RUN || options->command == COMMAND_VERIFY;
+}
+
+static const char *absolute(const char *path)
+{
+    char folder[PATH_MAX];
+    return *path == '/' || !getcwd(folder, sizeof folder) ? path : format("%s/%s", folder, path);
+}
+
+static void add_run_flag(Options *options, const char *name, int length, char *const *words)
+{
+    bool allowed = runs(options) ||
+                   (options->command == COMMAND_PROFILE && find_word(name, PROFILE_FLAGS) >= 0) ||
+                   (options->command == COMMAND_VERIFY && find_word(name, VERIFY_FLAGS) >= 0);
+    if (!allowed)
+        usage_error("%s is a flag of `pipecc run` and `pipecc train`", name);
+    if (options->command == COMMAND_VERIFY && strcmp(name, "--data") == 0 &&
+        find_word(words[length - 1], WORDS("-", "--data=-")) >= 0)
+        usage_error("`pipecc verify` reads its data several times, so it needs a file");
+    if (strcmp(words[0], "--debug") == 0) /* it chooses other stages, which need no telling */
+        options->debug = true;
+    else
+        for (int i = 0; i < length; i++)
+            add_word(&options->run_words, words[i]);
+}
+
 /* Returns how many words the flag spans. */
 static int parse_flag(Options *options, int n_words, char *const *words)
 {
@@ -397,18 +475,18 @@ static int parse_flag(Options *options, int n_words, char *const *words)
     int length = rt_option_length(n_words, words);
     /* A flag of both kinds, such as --lr, is compiled in wherever there is a compilation. */
     if (length && (options->command == COMMAND_RUN || find_word(name, flag_names) < 0)) {
-        bool for_profile = find_word(name, WORDS("--data", "--init", "--steps", "--threads")) >= 0;
-        if (!runs(options) && !(for_profile && options->command == COMMAND_PROFILE))
-            usage_error("%s is a flag of `pipecc run` and `pipecc train`", name);
-        for (int i = 0; i < length; i++)
-            PUSH(permanent, options->run_words, options->n_run_words, words[i]);
+        add_run_flag(options, name, length, words);
         return length;
     }
 
     int flag = find_word(name, flag_names);
     if (flag < 0)
         unknown_flag(name);
-    if (options->command == COMMAND_RUN)
+    if (flag < FLAG_FOLDER && options->command != COMMAND_VERIFY)
+        usage_error("%s is a flag of `pipecc verify`%s", name,
+                    flag == FLAG_DUMPED ? "; did you mean '--dump-ir'?" : "");
+    if (options->command == COMMAND_RUN ||
+        (options->command == COMMAND_VERIFY && flag > FLAG_FOLDER))
         usage_error("%s is fixed when the model is compiled; give it to `pipecc MODEL` or "
                     "`pipecc train`",
                     name);
@@ -419,24 +497,31 @@ static int parse_flag(Options *options, int n_words, char *const *words)
         set_value(options, (Flag)flag, value);
     else
         set_switch(options, (Flag)flag);
+    if (flag > FLAG_FOLDER && flag != FLAG_DUMP && flag != FLAG_DUMP_FORMAT)
+        add_word(&options->recipe,
+                 format("%s=%s", name, flag == FLAG_CLUSTER ? absolute(value) : value));
     return takes_next ? 2 : 1;
 }
 
 static void set_operand(Options *options, const char *word)
 {
-    const char **operand = options->command == COMMAND_RUN ? &options->folder : &options->model;
+    const char **operand = takes_folder(options) ? &options->folder : &options->model;
     if (!*word)
         usage_error("an argument is empty");
     if (*operand)
         usage_error("unexpected %s after %s", quoted(word), quoted(*operand));
     *operand = word;
+    add_word(&options->recipe, absolute(word));
 }
 
 static void complete(Options *options)
 {
-    if (options->command == COMMAND_RUN && !options->folder)
-        usage_error("`pipecc run` needs the folder of a compiled model");
-    if (options->command != COMMAND_RUN && !options->model)
+    if (takes_folder(options) && !options->folder)
+        usage_error("`pipecc %s` needs the folder of a compiled model",
+                    COMMAND_NAMES[options->command - COMMAND_RUN]);
+    if (options->dump_path && !options->dumped.count)
+        usage_error("-o is where the dumps go, so it needs --dump NAME");
+    if (!takes_folder(options) && !options->model)
         usage_error("no model file was given");
     if (options->command == COMMAND_COMPILE && !options->folder)
         usage_error("give -o DIR, the folder for the stages of %s", quoted(options->model));
@@ -454,15 +539,17 @@ static void complete(Options *options)
         usage_error("--dump-format needs --dump-ir or --dump-ir=PASS");
     if (!options->folder)
         options->folder = format("%s-stages", file_stem(options->model));
-    if (runs(options))
-        rt_options_check(options->n_run_words, options->run_words);
+    if (runs(options) || options->command == COMMAND_VERIFY)
+        rt_options_check(options->run_words.count, options->run_words.items);
 }
 
 static Command parse_command(const char *word)
 {
-    /* In the order of the commands that have a word. */
-    return (Command)(COMMAND_RUN +
-                     find_word(word, WORDS("run", "train", "convert", "operators", "profile")));
+    int index = find_word(word, COMMAND_NAMES); /* in the order of the commands that have a word */
+    const char *hint = nearest_text(word, COMMAND_NAMES);
+    if (index < 0 && *hint && !strpbrk(word, "-./") && access(word, F_OK) != 0)
+        usage_error("%s is no command and no file%s", quoted(word), hint);
+    return (Command)(COMMAND_RUN + index);
 }
 
 Options options_parse(int n_words, char *const *words)

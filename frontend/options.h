@@ -4,13 +4,21 @@
 
 #include "frontend/model_file.h"
 
+typedef struct {
+    int count;
+    char **items;
+} Words;
+
+void add_word(Words *words, const char *word);
+
 typedef enum {
     COMMAND_COMPILE,
     COMMAND_RUN,
     COMMAND_TRAIN,
     COMMAND_CONVERT,
     COMMAND_OPERATORS,
-    COMMAND_PROFILE
+    COMMAND_PROFILE,
+    COMMAND_VERIFY
 } Command;
 
 typedef struct {
@@ -18,8 +26,12 @@ typedef struct {
     const char *model, *folder;
     const char *dump; /* as compile() takes it */
     Overrides overrides;
-    int n_run_words;
-    char **run_words;
+    Words run_words;
+    Words recipe; /* the model and the flags that shape its stages, with absolute paths */
+    bool debug;
+    Words dumped; /* these three for `pipecc verify` */
+    const char *dump_path;
+    double tolerance;
 } Options;
 
 Options options_parse(int n_words, char *const *words);

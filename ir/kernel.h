@@ -21,6 +21,7 @@ struct Buffer {
     int last_step;  /* that touches it in the routine that writes it */
     Buffer *merged; /* the buffer whose memory it took over */
     bool placed;
+    bool exposed;   /* a copy for the checks, outside the plan of lifetimes */
     int64_t offset; /* bytes into the stash slot, the scratch space or the cache */
 };
 
@@ -83,11 +84,19 @@ typedef struct {
     const Block *block; /* of a kernel */
 } Touch;
 
+/* A value that the checks look at after a step, and the node whose access has it. */
+typedef struct {
+    Node *value;
+    const Node *place;
+} Sight;
+
 typedef struct {
     Kernel *kernel; /* or */
     Node *call;
     int n_touches;
     Touch *touches;
+    int n_sights;
+    Sight *sights;
 } Step;
 
 /* Whether the kernel writes the node's value to memory. */

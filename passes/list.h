@@ -26,10 +26,13 @@ void deliver(Program *program, Task *task);
 void pack_weights(Program *program, Task *task);
 void fuse(Program *program, Task *task);
 void reuse_in_place(Program *program, Task *task);
+void expose(Program *program, Task *task);
 void choose_loops(Program *program, Task *task);
 void plan_memory(Program *program, Task *task);
 void make_schedule(Program *program, Task *task);
 
+/* What stands for the model's value from now on: itself, unless `pipecc verify` dumps it. */
+Node *tap_if_dumped(Builder *b, const Model *model, const char *name, Node *value);
 /* Warns of operators that mix rows, and finds the axis of each output's rows. */
 void trace_rows(Program *program);
 /* Whether any stage can make the value for itself. */

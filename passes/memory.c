@@ -7,6 +7,7 @@
 typedef struct {
     int count;
     Buffer **buffers; /* by offset */
+    int64_t floor;    /* below it are the copies of exposed values */
 } Live;
 
 static int64_t room(const Buffer *buffer)
@@ -17,6 +18,7 @@ static int64_t room(const Buffer *buffer)
 static void place_in_scratch(Arena *arena, Worker *worker, Live *live, Buffer *buffer)
 {
     int at = 0;
+    buffer->offset = live->floor;
     for (; at < live->count && buffer->offset + room(buffer) > live->buffers[at]->offset; at++)
         buffer->offset = live->buffers[at]->offset + room(live->buffers[at]);
     PUSH(arena, live->buffers, live->count, buffer);
@@ -48,9 +50,10 @@ static void place_in_cache(Worker *worker, Buffer *buffer)
     buffer->placed = true;
 }
 
-static void plan_routine(Arena *arena, Worker *worker, Piece *piece, const Routine *routine)
+static void plan_routine(Arena *arena, Worker *worker, Piece *piece, const Routine *routine,
+                         int64_t floor)
 {
-    Live live = {0};
+    Live live = {.floor = floor};
     for (int index = 0; index < routine->n_steps; index++) {
         const Step *step = &routine->steps[index];
         if (step->call && step->call->cache)
@@ -78,8 +81,13 @@ static void plan_routine(Arena *arena, Worker *worker, Piece *piece, const Routi
 
 void plan_memory(Program *program, Task *task)
 {
-    for (int piece = 0; piece < program->n_pieces; piece++)
-        for (Phase phase = 0; phase < N_PHASES; phase++)
-            plan_routine(&task->graph.arena, &task->workers[stage_of(program, piece)],
-                         &task->pieces[piece], &task->pieces[piece].routines[phase]);
+    for (int stage = 0; stage < program->n_stages; stage++) {
+        Worker *worker = &task->workers[stage];
+        int64_t floor = worker->scratch_bytes;
+        for (int which = 0; which < pieces_per_stage(program->schedule); which++) {
+            Piece *piece = &task->pieces[piece_in(program, stage, which)];
+            for (Phase phase = 0; phase < N_PHASES; phase++)
+                plan_routine(&task->graph.arena, worker, piece, &piece->routines[phase], floor);
+        }
+    }
 }

@@ -31,6 +31,7 @@ static const struct {
     {"pack", pack_weights, NULL},
     {"fuse", fuse, NULL},
     {"inplace", reuse_in_place, NULL},
+    {"expose", expose, NULL},
     {"loops", choose_loops, NULL},
     {"memory", plan_memory, NULL},
     {"schedule", make_schedule, NULL},
@@ -152,4 +153,15 @@ Program *compile(Model *model, const char *dump)
         return run_passes((Program){.model = model}, dump);
     Program *program = meet_limit(model);
     return dump ? run_again(program, dump) : program;
+}
+
+Program *compile_quietly(Model *model)
+{
+    return run_passes((Program){.model = model, .quiet = true}, NULL);
+}
+
+Program *compile_with_checks(Program *program)
+{
+    program->model->settings.exposes = true;
+    return run_again(program, NULL);
 }

@@ -13,5 +13,9 @@ const char *schedule_name(int index);
 /* Prints the IR to standard output after the pass named `dump`, after every pass if that is "",
  * and never if it is NULL. */
 Program *compile(Model *model, const char *dump);
+/* For a model that has been compiled before, and has no memory limit: gives no warnings. */
+Program *compile_quietly(Model *model);
+/* The same layout, with every value exposed. The earlier program's graphs are freed. */
+Program *compile_with_checks(Program *program);
 
 #endif

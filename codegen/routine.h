@@ -1,0 +1,27 @@
+/* One routine while it is printed. */
+#ifndef CODEGEN_ROUTINE_H
+#define CODEGEN_ROUTINE_H
+
+#include "codegen/emit.h"
+
+typedef struct {
+    StageSource *source;
+    const Task *task;
+    const Routine *routine;
+    Arena arena;
+    Table scope;    /* the routine's symbols */
+    Table declared; /* from a pointer's initialiser, or its buffer, to its symbol */
+    Table born;     /* the temporaries that have been touched, if they are watched */
+    Text head, body;
+    const ModelNode *origin; /* of the step being printed */
+} Printer;
+
+/* These declare what the expression needs. */
+const char *pointer_to_buffer(Printer *printer, const Buffer *buffer, bool writes);
+const char *pointer_to(Printer *printer, const Node *node, bool writes);
+
+/* The checks of --debug and `pipecc verify`. */
+void print_checks_before(Printer *printer, const Step *step);
+void print_checks_after(Printer *printer, const Step *step);
+
+#endif
