@@ -23,6 +23,8 @@
 #define RT_ENV_MPI "PIPECC_MPI"
 #define RT_ENV_TIMEOUT "PIPECC_TIMEOUT"
 
+/* Ends the message about a process that has fallen silent. */
+#define RT_TIMEOUT_NOTE "\n  note: " RT_ENV_TIMEOUT " sets how long to wait"
 #define RT_USUAL_TIMEOUT_SECONDS 600
 #define RT_MAX_PROCESSES 4096
 #define RT_CONTROL_BYTES 65536 /* a whole number of pages on every Linux */

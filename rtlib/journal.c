@@ -139,6 +139,11 @@ void rt_journal_advance(RtJournal *journal, bool all)
     }
 }
 
+bool rt_journal_is_behind(const RtJournal *journal)
+{
+    return journal->done < journal->noted;
+}
+
 void rt_journal_continue(RtJournal *journal)
 {
     journal->latest = rt_seconds();

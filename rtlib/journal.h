@@ -18,6 +18,8 @@ void rt_journal_close(RtJournal *journal);
 void rt_journal_note(RtJournal *journal, int group, int64_t step, const float *totals, double time);
 /* Passes on what has been noted. With `all`, rank 0 waits for every share. */
 void rt_journal_advance(RtJournal *journal, bool all);
+/* Whether a step has been noted and is still to be passed on. */
+bool rt_journal_is_behind(const RtJournal *journal);
 /* Leaves the time since the last step out of the next one's speed. */
 void rt_journal_continue(RtJournal *journal);
 

@@ -7,11 +7,13 @@
 #include "rtlib/timing.h"
 #include "rtlib/weights.h"
 
+#define SHARE_MICROSECONDS 100
+
 typedef struct {
     RtProcess *process;
     const RtData *data, *test;
     RtLog *log;
-    int64_t steps;
+    int64_t steps, begun;
     RtProgress progress;
     RtJournal *journal;
     RtCheckpoints *checkpoints;
@@ -25,7 +27,8 @@ static void report(void *context, int group, int64_t step, const float *totals, 
 
 static void begin_step(void *context, int64_t step)
 {
-    const Training *training = context;
+    Training *training = context;
+    training->begun = step + 1;
     rt_checkpoints_begin_step(training->checkpoints, step);
 }
 
@@ -39,6 +42,13 @@ static void end_step(void *context, int64_t step)
 {
     const Training *training = context;
     rt_checkpoints_end_step(training->checkpoints, step, training->journal);
+    /* A stream may pause for any time, and the log must not. */
+    while (rt_journal_is_behind(training->journal) &&
+           !rt_data_is_ready(training->data, training->begun + 1)) {
+        usleep(SHARE_MICROSECONDS);
+        rt_transport_do_chores(training->process->transport);
+        rt_journal_advance(training->journal, false);
+    }
 }
 
 /* A checkpoint of an earlier step may be under way, and is worth waiting for. */

@@ -1,5 +1,6 @@
 """What a checkpoint holds, where it can be resumed, and which ones are refused."""
 
+import functools
 import json
 import shutil
 import signal
@@ -31,14 +32,20 @@ def model():
     return stateful_model()
 
 
+@functools.cache
+def compiled(factory, layout):
+    """Once for all the modules that use these fixtures."""
+    return compile_model(stateful_model(), factory.mktemp("stateful"), *layout)
+
+
 @pytest.fixture(scope="module")
 def flushing(tmp_path_factory):
-    return compile_model(stateful_model(), tmp_path_factory.mktemp("flushing"), *FLUSHING)
+    return compiled(tmp_path_factory, FLUSHING)
 
 
 @pytest.fixture(scope="module")
 def stashing(tmp_path_factory):
-    return compile_model(stateful_model(), tmp_path_factory.mktemp("stashing"), *STASHING)
+    return compiled(tmp_path_factory, STASHING)
 
 
 def assert_resumes_with_the_same_bits(stages, model, *flags, stops=(1, 2, 7)):
@@ -57,7 +64,7 @@ def assert_resumes_with_the_same_bits(stages, model, *flags, stops=(1, 2, 7)):
 # ---- Resuming ----
 
 
-@pytest.mark.parametrize("layout", ["flushing", "stashing"])
+@pytest.mark.parametrize("layout", sample(["flushing", "stashing"], ["stashing"]))
 def test_resumed_run_has_the_same_bits(layout, model, request):
     assert_resumes_with_the_same_bits(request.getfixturevalue(layout), model)
 
@@ -128,9 +135,9 @@ def test_log_loses_what_followed_the_checkpoint(flushing, model):
     assert_same_run(job.train(7, "--resume"), Job(flushing, model).train(7))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_signal_saves_a_checkpoint(number, stashing, model):
-    job = Job(stashing, model)
+@pytest.mark.parametrize("name", sample(["SIGINT", "SIGTERM"], ["SIGTERM"]))
+def test_signal_saves_a_checkpoint(name, stashing, model):
+    job, number = Job(stashing, model), signal.Signals[name]
     with started(*job.words(ENDLESS)) as run:
         wait_until(lambda: job.log.exists() and job.log.stat().st_size, HANG_SECONDS)
         run.send_signal(number)
@@ -185,6 +192,21 @@ def test_first_format_still_opens(stashing, model):
 # ---- Refusals ----
 
 
+@pytest.fixture(scope="module")
+def three_steps(flushing):
+    job = Job(flushing, stateful_model())
+    job.train(3)
+    return job
+
+
+@pytest.fixture
+def job(three_steps, model):
+    """It has trained three steps."""
+    job = Job(three_steps.stages, model)
+    shutil.copytree(three_steps.files, job.files, dirs_exist_ok=True)
+    return job
+
+
 def assert_refused(job, flags, *words):
     """Nothing is trained, and no file changes."""
     before = contents(job.files)
@@ -192,9 +214,7 @@ def assert_refused(job, flags, *words):
     assert contents(job.files) == before
 
 
-def test_run_without_resume_overwrites_nothing(flushing, model):
-    job = Job(flushing, model)
-    job.train(3)
+def test_run_without_resume_overwrites_nothing(job):
     assert_refused(job, [], "--resume", "checkpoints")
     assert_refused(job, ["--restarts", 2], "--resume")
 
@@ -223,9 +243,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("name", DAMAGES)
-def test_damaged_checkpoint_is_named(name, flushing, model):
-    job = Job(flushing, model)
-    job.train(3)
+def test_damaged_checkpoint_is_named(name, job):
     file, damage = DAMAGES[name]
     damage(job.folder / "step-3" / file)
     assert_refused(job, ["--resume"], file, "checkpoint")
@@ -249,9 +267,7 @@ def test_checkpoint_of_another_model_is_named(name, flushing, model, tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["--seed 1", "--no-shuffle"])
-def test_another_order_of_rows_is_refused(flags, flushing, model):
-    job = Job(flushing, model)
-    job.train(3)
+def test_another_order_of_rows_is_refused(flags, job):
     assert_refused(job, ["--resume", *flags.split()], flags.split()[0])
 
 

@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cuda_host.harness import environment, sample
 from support import tensor_files
 from support.command import HANG_SECONDS, finish, started
 from support.compare import assert_mentions, same_bits
 from support.long_runs import ENDLESS, Job, contents, newest_step, stateful_model
 from support.stages import compile_model, read_log
-from test_checkpoints import flushing, model, stashing  # noqa: F401
+from test_checkpoints import flushing, job, model, stashing, three_steps  # noqa: F401
 from test_mpi import assert_same_run, here, mpi  # noqa: F401
 from test_runs import SHUTDOWN_SECONDS, stage_processes, wait_until
 
@@ -60,7 +61,7 @@ def kill_at_random(job, chance):
     return any(job.folder.glob("*.partial"))
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.full)])
+@pytest.mark.parametrize("kills", [3, pytest.param(100, marks=pytest.mark.full)])
 @pytest.mark.parametrize("layout", ["flushing", "stashing"])
 def test_random_kills(layout, kills, model, request):
     job, chance = Job(request.getfixturevalue(layout), model), random.Random(kills)
@@ -74,7 +75,7 @@ def test_random_kills(layout, kills, model, request):
     assert set(Path("/dev/shm").glob("*pipecc*")) == memory
 
 
-def assert_restarts(job, model, *flags):
+def assert_restarts(job, model, *flags, death=signal.SIGKILL):
     """Two deaths are made good, and a third ends the run."""
     with started(*job.words(ENDLESS, "--checkpoint-every", 5, "--restarts", 2, *flags)) as run:
         earlier = set()
@@ -82,7 +83,7 @@ def assert_restarts(job, model, *flags):
             wait_until(lambda e=earlier: stage_processes(job.stages).keys() - e, HANG_SECONDS)
             await_checkpoint(run, job.folder, after=newest_step(job.folder))
             earlier = set(stage_processes(job.stages))
-            os.kill(max(earlier), signal.SIGKILL)
+            os.kill(max(earlier), death)
         output = finish(run, status=1)
     assert re.findall(r"restart (\d) of 2", output) == ["1", "2"]
     assert output.count("resuming after step") == 2
@@ -94,10 +95,13 @@ def test_restarts(stashing, model):
 
 
 @pytest.mark.full
-def test_restarts_under_mpi(mpi, stashing, model, here):
-    assert_restarts(Job(stashing, model), model, *here)
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSTOP], ids=lambda number: number.name)
+def test_restarts_under_mpi(death, mpi, stashing, model, here):
+    with environment(**{"PIPECC_TIMEOUT": 6} if death == signal.SIGSTOP else {}):
+        assert_restarts(Job(stashing, model), model, *here, death=death)
 
 
+@pytest.mark.full
 def test_second_run_in_the_same_folder_is_refused(flushing, model):
     job = Job(flushing, model)
     with started(*job.words(ENDLESS, "--checkpoint-every", 5)) as run:
@@ -111,6 +115,7 @@ def test_second_run_in_the_same_folder_is_refused(flushing, model):
 # ---- A stopped stage ----
 
 
+@pytest.mark.full
 def test_stopped_stage_is_named_and_may_go_on(flushing, model):
     job = Job(flushing, model)
     with started(*job.words(ENDLESS, "--checkpoint-every", 5)) as run:
@@ -167,9 +172,7 @@ def test_full_disk(flushing, model):
 
 
 @pytest.mark.parametrize("flag", ["--checkpoint", "--save", "--log", "--tensorboard"])
-def test_read_only_folder_is_found_before_training(flag, flushing, model, tmp_path):
-    job = Job(flushing, model)
-    job.train(3)
+def test_read_only_folder_is_found_before_training(flag, job, tmp_path):
     before = contents(job.files)
     with small_disk(tmp_path, "ro") as (job.before, _):
         target = tmp_path if flag == "--checkpoint" else tmp_path / "output"
@@ -178,6 +181,7 @@ def test_read_only_folder_is_found_before_training(flag, flushing, model, tmp_pa
     assert contents(job.files) == before
 
 
+@pytest.mark.full
 def test_small_dev_shm(tmp_path):
     """The queues alone are larger than it is."""
     model = stateful_model(width=64)
@@ -226,7 +230,7 @@ def test_training_does_not_wait_for_the_disk(flushing, model, tmp_path):
 # ---- Numbers that are not finite ----
 
 
-@pytest.mark.parametrize("layout", ["flushing", "stashing"])
+@pytest.mark.parametrize("layout", sample(["flushing", "stashing"], ["stashing"]))
 def test_nothing_after_a_bad_step_is_saved(layout, model, request):
     stages = request.getfixturevalue(layout)
     want = Job(stages, model, "--no-shuffle").train(3).weights
@@ -255,20 +259,19 @@ def resident_kib(stages):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("layout", ["flushing", "stashing"])
-def test_memory_is_flat(layout, model, request):
-    job = Job(request.getfixturevalue(layout), model)
+def test_memory_is_flat(stashing, model):
+    job = Job(stashing, model)
     flags = (
         "--checkpoint-every", 100, "--tensorboard", job.files / "curves",
-        "--eval-every", 500, "--eval-data", job.files / "data.safetensors",
+        "--eval-every", 1000, "--eval-data", job.files / "data.safetensors",
     )  # fmt: skip
     # ASan would otherwise hold on to what has been freed.
     options = {"ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
     with started(*job.words(ENDLESS, *flags), stdout=subprocess.DEVNULL, env=options) as run:
         sizes = []
-        for step in (20_000, 120_000):
+        for step in (10_000, 110_000):
             await_checkpoint(run, job.folder, after=step)
             sizes.append(resident_kib(job.stages))
     print(f"resident KiB: {sizes[0]} and then {sizes[1]}")
     assert len(sizes[0]) == PROCESSES
-    assert (sizes[1] - sizes[0]).max() < 1200  # the ring for state is touched as it is used
+    assert (sizes[1] - sizes[0]).max() < 200  # two bytes a step

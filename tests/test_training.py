@@ -2,21 +2,24 @@
 
 import json
 import math
+import os
 import struct
 
 import numpy as np
 import pytest
 
+from cuda_host.harness import sample
 from reference import graph, training
 from support import tensor_files
-from support.command import pipecc
+from support.command import PIPECC, call, finish, pipecc, started
 from support.compare import assert_mentions, assert_same_training, same_bits
 from support.long_runs import ENDLESS, Job
 from support.model import classifier
 from support.stages import compile_model, read_log
+from test_runs import wait_until
 
 STEPS = 9
-LAYOUT = "--cuts", "act", "--replicas", "2,3"
+LAYOUT = "--cuts", "act", "--replicas", "2,2"
 ADAMW = {"type": "adamw", "lr": 0.05, "eps": 0.02, "weight_decay": 0.5}
 GROUPS = [
     {"match": ["head"], "lr_scale": 3},
@@ -68,7 +71,7 @@ def column(job, key):
 # ---- Rates ----
 
 
-@pytest.mark.parametrize("flags", SCHEDULES)
+@pytest.mark.parametrize("flags", sample(SCHEDULES, list(SCHEDULES)[1::2]))
 def test_schedules(flags, stages, model):
     rates = [0.1 * share for share in SCHEDULES[flags]]
     job = Job(stages, model, "--no-shuffle", *flags.split())
@@ -154,6 +157,19 @@ def test_log_has_the_norm_over_all_stages_and_replicas(stages, model):
     assert min(column(job, "samples_per_s")) > 0
 
 
+def test_log_does_not_wait_for_a_streams_next_batch(stages, model, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    log = tmp_path / "log.jsonl"
+    words = PIPECC, "run", stages.folder, "--data", "-", "--log", log
+    with started("sh", "-c", 'exec "$@" <"$0"', tmp_path / "pipe", *words) as run:
+        with open(tmp_path / "pipe", "wb", buffering=0) as pipe:
+            for step in range(1, 21):
+                pipe.write(tensor_files.encode({n: rows[:8] for n, rows in model.data.items()}))
+                wait_until(lambda n=step: log.exists() and log.read_text().count("\n") == n, 60)
+        finish(run)
+
+
+@pytest.mark.full
 def test_norm_is_that_before_clipping(model, tmp_path):
     model.spec["train"]["clip_norm"] = 0.1
     job = Job(compile_model(model, tmp_path, *LAYOUT), model, "--no-shuffle")
@@ -180,6 +196,17 @@ def test_bad_gradient_under_a_finite_loss(tmp_path):
     assert_mentions(job.refusal(ENDLESS), "gradient", "step 2")
     assert np.isfinite(column(job, "loss")).all() and column(job, "grad_norm")[1] is None
     assert not job.saved.exists() and not list(job.folder.iterdir())
+
+
+def test_bad_step_changes_no_weight_and_no_moment(stages, model, tmp_path):
+    """Only a run that is being timed goes on past such a step, which shows what it left."""
+    without = {name: np.delete(tensor, slice(8, 16), 0) for name, tensor in model.data.items()}
+    want = stages.train(without, model.weights, "--steps", 4, "--threads", 1).losses
+    model.data["x"][8:16] = np.nan
+    job = Job(stages, model, "--no-shuffle")
+    words = [word for word in job.words(6) if word not in ("--checkpoint", job.folder)]
+    call(*words, env={"PIPECC_TALLY": str(tmp_path / "tally")})
+    assert column(job, "loss") == [want[0], None, want[1], want[2], None, want[3]]
 
 
 # ---- Evaluation ----

@@ -6,6 +6,8 @@
 
 #include "rtlib/launcher/launcher.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 #define SPACES " \t\r\n"
 
 typedef struct {
@@ -51,7 +53,8 @@ static int read_hosts(const char *path, Host *hosts)
     char *line = NULL;
     for (size_t room = 0; sound && count < RT_MAX_PROCESSES && getline(&line, &room, file) >= 0;) {
         number++;
-        sound = read_host(line, &hosts[count]);
+        bool marked = number == 1 && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
+        sound = read_host(line + marked * strlen(BYTE_ORDER_MARK), &hosts[count]);
         count += hosts[count].name[0] != '\0';
     }
     free(line);

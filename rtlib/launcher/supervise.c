@@ -133,9 +133,7 @@ static bool mind_stopped(Run *run)
         Name who = name_of(&run->layout->roles[rank]);
         if (seconds && seconds >= timeout) {
             kill_all(run);
-            return rt_complain("%s has been stopped for %ld s\n"
-                               "  note: " RT_ENV_TIMEOUT " sets how long to wait",
-                               who.text, seconds);
+            return rt_complain("%s has been stopped for %ld s" RT_TIMEOUT_NOTE, who.text, seconds);
         }
         if (seconds == NOTICE_SECONDS)
             fprintf(stderr,

@@ -13,11 +13,15 @@
 #define ENDING_SECONDS 10
 
 typedef struct {
+    size_t matched; /* letters just read */
+    bool found;
+} Search;
+
+typedef struct {
     pid_t child;
-    int errors;     /* its standard error; -1 once that has closed */
-    size_t matched; /* letters of RT_ERROR_MARK just read */
-    bool explained; /* a stage has printed an error */
-    int stop, kill; /* the first signal, and the second */
+    int errors;            /* its standard error; -1 once that has closed */
+    Search error, silence; /* for a stage's error, and for one about a process that hangs */
+    int stop, kill;        /* the first signal, and the second */
     double stop_time;
     double deadline; /* 0 for none */
 } Job;
@@ -52,18 +56,25 @@ static void set_deadline(Job *job)
         job->deadline = rt_seconds() + ENDING_SECONDS;
 }
 
+static void search(Search *state, const char *wanted, const char *text, ssize_t length)
+{
+    for (ssize_t i = 0; i < length && !state->found; i++) {
+        state->matched =
+            text[i] == wanted[state->matched] ? state->matched + 1 : text[i] == *wanted;
+        state->found = !wanted[state->matched];
+    }
+}
+
 static void pass_on_errors(Job *job)
 {
     char text[4096];
     ssize_t length;
     while ((length = read(job->errors, text, sizeof text)) > 0) {
         fwrite(text, 1, length, stderr);
-        for (ssize_t i = 0; i < length && !job->explained; i++) {
-            job->matched = text[i] == RT_ERROR_MARK[job->matched] ? job->matched + 1 : 0;
-            job->explained = job->matched == strlen(RT_ERROR_MARK);
-        }
+        search(&job->error, RT_ERROR_MARK, text, length);
+        search(&job->silence, RT_TIMEOUT_NOTE, text, length);
     }
-    if (job->explained)
+    if (job->error.found)
         set_deadline(job);
     if (length == 0) {
         close(job->errors);
@@ -94,8 +105,8 @@ static int exit_status(const Job *job, int status)
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     if (job->kill)
         return 128 + job->kill;
-    if (job->explained)
-        return 1;
+    if (job->error.found)
+        return job->silence.found && !job->stop ? RT_STAGE_LOST : 1;
     if (code == 128 + SIGUSR1 && job->stop)
         return 128 + job->stop;
     if (code == 0 || code == 128 + SIGINT || code == 128 + SIGTERM || code == 128 + SIGUSR1)

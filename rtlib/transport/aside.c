@@ -13,12 +13,22 @@ typedef struct {
     int64_t capacity;
 } Ring;
 
+/* A small model would otherwise touch new pages with each of its first thousand checkpoints. */
+static int64_t state_capacity(const RtPlan *plan, int64_t room)
+{
+    int64_t floats = 1;
+    for (int i = 0; i < plan->n_groups; i++)
+        floats += plan->groups[i].size;
+    return rt_least(floats * sizeof(float), room);
+}
+
 static Ring find_ring(const RtShared *shared, RtLine line, int from, int to)
 {
     RtWires *wires = &shared->wires[from ? 2 * from - 1 : 2 * to - 2];
     bool bulk = line == RT_STATE_LINE;
     return (Ring){&wires->written[line], &wires->read[line], bulk ? wires->state : wires->steps,
-                  bulk ? sizeof wires->state : sizeof wires->steps};
+                  bulk ? state_capacity(shared->plan, sizeof wires->state)
+                       : (int64_t)sizeof wires->steps};
 }
 
 /* Half of a ring at most, so that both ends can copy at once. */

@@ -14,7 +14,6 @@
 #define BEAT_SECONDS 1.0
 #define MOST_SILENT_BEATS 60
 #define FAILURE_SECONDS 5.0 /* for rank 0 to end the run, which mpiexec takes a while over */
-#define TIMEOUT_NOTE "\n  note: " RT_ENV_TIMEOUT " sets how long to wait"
 
 static struct {
     RtControl *control;
@@ -57,8 +56,9 @@ static void tell_all(RtNoteKind kind, int64_t number)
 
 static _Noreturn void fail_for_silence(int rank, long beats)
 {
-    rt_fail("%s has not answered for %ld s, so it has died or the link to it is down" TIMEOUT_NOTE,
-            rt_cluster_name(rank).text, beats);
+    rt_fail(
+        "%s has not answered for %ld s, so it has died or the link to it is down" RT_TIMEOUT_NOTE,
+        rt_cluster_name(rank).text, beats);
 }
 
 /* Follows the waits to a process that waits for none, or else into a circle of them. */
@@ -67,8 +67,9 @@ static _Noreturn void fail_for_stall(int waiter)
     for (int hops = 0; hops < self.n_ranks; hops++)
         if (chief.members[chief.members[waiter].awaited].awaited != RT_NONE)
             waiter = chief.members[waiter].awaited;
-    rt_fail("no stage has made progress for %ld s: %s is waiting for %s" TIMEOUT_NOTE, chief.stall,
-            rt_cluster_name(waiter).text, rt_cluster_name(chief.members[waiter].awaited).text);
+    rt_fail("no stage has made progress for %ld s: %s is waiting for %s" RT_TIMEOUT_NOTE,
+            chief.stall, rt_cluster_name(waiter).text,
+            rt_cluster_name(chief.members[waiter].awaited).text);
 }
 
 static void check_members(void)
