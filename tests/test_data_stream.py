@@ -7,6 +7,7 @@ import signal
 import numpy as np
 import pytest
 
+from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit
 from support import tensor_files
 from support.command import HANG_SECONDS, PIPECC, call, finish, pipecc, started
 from support.compare import assert_mentions, same_bits
@@ -179,3 +180,13 @@ def test_signal_ends_the_wait_for_a_batch(stages, tmp_path):
         run.send_signal(signal.SIGTERM)
         finish(run, 128 + signal.SIGTERM)
     assert_trained(stages, tmp_path, len(logged_losses(tmp_path / "log.jsonl")))
+
+
+@needs_toolkit
+@pytest.mark.full
+def test_stream_feeds_cuda_stages(tmp_path):
+    layout = "--cuts", "b", "--replicas", "2,1", "--schedule", "pipedream-2bw"
+    stages = compile_model(MODEL, tmp_path, *CUDA, *layout)
+    with machine(devices=ENOUGH_DEVICES):
+        feed(stages, tmp_path, uneven_batches())
+        assert_trained(stages, tmp_path, STEPS)

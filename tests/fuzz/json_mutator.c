@@ -45,6 +45,20 @@ static Place any_place(json_t *root)
     return place;
 }
 
+/* Sizes and settings are few among the names, and go wrong in more ways. */
+static Place likely_place(json_t *root)
+{
+    enum { TRIES = 12 };
+    Place place = any_place(root);
+    for (size_t tries = below(TRIES); tries > 0; tries--) {
+        const char *text = json_string_value(place.value);
+        if (json_is_number(place.value) || (text && strchr(text, '[')))
+            break;
+        place = any_place(root);
+    }
+    return place;
+}
+
 static json_int_t any_number(void)
 {
     static const int powers[] = {8, 16, 20, 24, 31, 32, 40, 62, 63};
@@ -69,7 +83,7 @@ static json_t *changed_text(const char *text)
 
 static json_t *changed(json_t *root, json_t *value)
 {
-    if (below(5) == 0)
+    if (below(8) == 0)
         return json_deep_copy(any_place(root).value);
     if (json_is_string(value))
         return changed_text(json_string_value(value));
@@ -110,7 +124,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t most, unsigne
 {
     state = seed;
     json_t *root = below(16) ? json_loadb((const char *)bytes, size, 0, NULL) : NULL;
-    Place place = any_place(root);
+    Place place = likely_place(root);
     if (!place.holder) {
         json_decref(root);
         return LLVMFuzzerMutate(bytes, size, most);

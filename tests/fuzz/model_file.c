@@ -5,5 +5,5 @@ const char fuzz_file[] = "input.json";
 
 void fuzz_read(const char *bytes, size_t size)
 {
-    compile_input();
+    compile_input(size);
 }

@@ -32,7 +32,14 @@ def fuzz(build, name, seconds, seed):
         corpus.mkdir(parents=True, exist_ok=True)
         length = f"-max_total_time={seconds}" if seconds else f"-runs={RUNS.get(name, USUAL_RUNS)}"
         limits = f"-max_len={LARGEST}", "-timeout=20", "-rss_limit_mb=4000", "-malloc_limit_mb=0"
-        flags = length, *limits, f"-seed={seed}", "-entropic=0", f"-artifact_prefix={build}/{name}-"
+        flags = (
+            length,
+            *limits,
+            f"-seed={seed}",
+            "-entropic=0",
+            "-print_funcs=0",
+            f"-artifact_prefix={build}/{name}-",
+        )
         result = subprocess.run(
             [build / f"fuzz_{name}", *flags, corpus, seeds],
             cwd=temporary,
