@@ -68,9 +68,7 @@ Type type_reduced(Type type, Axes axes)
 
 const char *list_text(int count, const int64_t *values, const char *separator)
 {
-    size_t length = 1;
-    for (int i = 0; i < count; i++)
-        length += (size_t)snprintf(NULL, 0, "%s%" PRId64, separator, values[i]);
+    size_t length = (size_t)count * (strlen("-9223372036854775808") + strlen(separator)) + 1;
     char *text = NEW(permanent, char, length);
     char *end = text;
     for (int i = 0; i < count; i++)

@@ -145,6 +145,9 @@ static void import_node(Importer *importer, const ModelNode *node)
             named[i] = read_name(importer, node->inputs[i].name, "input");
     call_build(&importer->b, &call, named);
 
+    for (int i = 0; (importer->training || !call.model->loss) && i < node->n_outputs; i++)
+        call.outputs[i] =
+            tap_if_dumped(&importer->b, call.model, node->outputs[i], call.outputs[i]);
     if (node->inplace)
         overwrite(importer, node, named[0], call.outputs[0]);
     for (int i = 0; i < node->n_outputs; i++) {

@@ -1,7 +1,7 @@
 """Batches on standard input train the same bits as the same rows in a file, in every layout."""
 
-import contextlib
 import itertools
+import os
 import signal
 
 import numpy as np
@@ -158,22 +158,15 @@ def test_only_training_takes_a_stream(stages, tmp_path):
     assert_mentions(output, "only feed training")
 
 
-@contextlib.contextmanager
-def fed_by_hand(stages, folder, *flags):
-    call("mkfifo", folder / "fifo")
-    words = stream_words(stages, folder)
-    with started(*FROM_FILE, folder / "fifo", *words, *flags) as run:
-        with open(folder / "fifo", "wb") as pipe:
-            yield run, pipe
-
-
 def await_steps(folder, steps):
     log = folder / "log.jsonl"
     wait_until(lambda: log.exists() and log.read_text().count("\n") >= steps, HANG_SECONDS)
 
 
 def test_signal_ends_the_wait_for_a_batch(stages, tmp_path):
-    with fed_by_hand(stages, tmp_path) as (run, pipe):
+    fifo, words = tmp_path / "fifo", stream_words(stages, tmp_path)
+    os.mkfifo(fifo)
+    with started(*FROM_FILE, fifo, *words) as run, open(fifo, "wb") as pipe:
         pipe.write(batch(0, 6 * BATCH) + batch(0, BATCH)[:100])
         pipe.flush()
         await_steps(tmp_path, 1)

@@ -76,8 +76,8 @@ static json_t *changed_text(const char *text)
     if (text[at] && below(4))
         return json_sprintf("%.*s%lld%s", (int)at + 1, text, any_number(),
                             text + at + 1 + strspn(text + at + 1, "0123456789"));
-    char bytes[128] = "";
-    strncat(bytes, text, sizeof bytes - 1);
+    char bytes[128];
+    snprintf(bytes, sizeof bytes, "%s", text);
     return json_stringn(bytes, LLVMFuzzerMutate((uint8_t *)bytes, strlen(bytes), sizeof bytes));
 }
 
