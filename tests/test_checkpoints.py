@@ -33,19 +33,19 @@ def model():
 
 
 @functools.cache
-def compiled(factory, layout):
+def compiled(base, layout):
     """Once for all the modules that use these fixtures."""
-    return compile_model(stateful_model(), factory.mktemp("stateful"), *layout)
+    return compile_model(stateful_model(), base / f"stateful-{layout[-1]}", *layout)
 
 
 @pytest.fixture(scope="module")
 def flushing(tmp_path_factory):
-    return compiled(tmp_path_factory, FLUSHING)
+    return compiled(tmp_path_factory.getbasetemp(), FLUSHING)
 
 
 @pytest.fixture(scope="module")
 def stashing(tmp_path_factory):
-    return compiled(tmp_path_factory, STASHING)
+    return compiled(tmp_path_factory.getbasetemp(), STASHING)
 
 
 def assert_resumes_with_the_same_bits(stages, model, *flags, stops=(1, 2, 7)):

@@ -147,7 +147,7 @@ def test_stage_that_stays_stopped_ends_the_run(flushing, model):
 
 @contextlib.contextmanager
 def small_disk(folder, options):
-    """Mounts one for the commands that start with the words given, and shows it at the path given."""
+    """Yields the words that start a command which sees it, and the path at which we do."""
     script = 'mount -t tmpfs -o "$1" tmpfs "$0" && echo mounted && exec sleep 1000'
     with started(*NAMESPACES, "sh", "-c", script, folder, options) as holder:
         if holder.stdout.readline() != b"mounted\n":
