@@ -5,6 +5,8 @@
 #include "rtlib/bf16/primitive.h"
 #include "rtlib/cpu/work.h"
 
+enum { MOST_CACHED_FLOATS = 1 << 22 };
+
 typedef struct {
     RtOperand a, b, c;
     bool swapped; /* a column-major result is computed as its transpose */
@@ -144,6 +146,21 @@ static State *new_state(const RtMatMul *product)
     return state;
 }
 
+static void read_lines(const void *sums, int64_t first, int64_t end)
+{
+    for (int64_t line = first; line < end; line++)
+        (void)((const volatile float *)sums)[line * RT_LANES];
+}
+
+/* A weight's gradient is rarely in the processor's cache. oneDNN would fetch it tile by tile and
+ * wait each time, where reading it in order is quick. */
+static void warm_up(const RtOperand *c, const float *sums)
+{
+    int64_t count = rt_operand_count(c);
+    if (count <= MOST_CACHED_FLOATS)
+        rt_share_out(read_lines, sums, count / RT_LANES, count);
+}
+
 void rt_matmul_bf16(const RtFrame *frame, RtMatMul *product, const RtBf16 *a, const RtBf16 *b,
                     void *cache, void *c)
 {
@@ -151,6 +168,8 @@ void rt_matmul_bf16(const RtFrame *frame, RtMatMul *product, const RtBf16 *a, co
         product->state = new_state(product);
     State *state = product->state;
     const RtBf16 *left = state->swapped ? b : a, *right = state->swapped ? a : b;
+    if (state->primitive && product->add)
+        warm_up(&state->c, c);
     if (state->primitive)
         rt_primitive_run(frame, state->primitive, left, right, product->packing, cache, c);
     else
