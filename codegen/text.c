@@ -157,11 +157,6 @@ const char *c_scalar(Element element, Scalar value)
     return format("%" PRId64, value.whole);
 }
 
-const char *group_type(const Group *group)
-{
-    return format("%c%s", toupper((unsigned char)*group->name), group->name + 1);
-}
-
 const char *message_type(const Task *task, int channel)
 {
     const char *name = task_names[task->kind];

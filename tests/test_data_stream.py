@@ -107,6 +107,7 @@ def test_resumed_run_takes_the_stream_as_it_comes(stages, tmp_path):
     assert_trained(stages, tmp_path, 7)
 
 
+@pytest.mark.full
 def test_evaluations_along_the_way_lose_no_batch(stages, tmp_path):
     test = tensor_files.save(tmp_path / "test.safetensors", MODEL.data)
     feed(stages, tmp_path, uneven_batches(), "--eval-data", test, "--eval-every", 10)

@@ -21,7 +21,6 @@ HOSTILE = [
 
 
 def emitted(blob, folder):
-    folder.mkdir()
     (folder / "model.json").write_bytes(blob)
     pipecc(folder / "model.json", "-o", folder / "stages")
     return emitted_files(folder / "stages")
@@ -40,7 +39,7 @@ def emitted(blob, folder):
 def test_spelling_of_the_file_changes_nothing(change, tmp_path):
     text = json.dumps(classifier().spec | {"name": "café"}, indent=1)
     assert change(text) != text
-    assert emitted(change(text).encode(), tmp_path / "a") == emitted(text.encode(), tmp_path / "b")
+    assert emitted(change(text).encode(), tmp_path) == emitted(text.encode(), tmp_path)
 
 
 def test_hostile_names_and_awkward_paths_train(tmp_path):
@@ -63,7 +62,7 @@ def test_hostile_names_and_awkward_paths_train(tmp_path):
     assert_same_training(got, training.train(model, steps=3), model.weights)
     assert stages.plan["stages"][0]["sends"][0]["name"] == HOSTILE[1]
     for name, blob in emitted_files(stages.folder).items():
-        assert "\u202e" not in blob.decode() or not name.endswith((".c", ".h"))
+        assert not name.endswith((".c", ".h", ".html")) or "\u202e" not in blob.decode()
 
 
 def test_flag_that_a_message_offers_is_one_word_to_a_shell(tmp_path):
