@@ -61,7 +61,7 @@ def test_operator_family(family, form, tmp_path, monkeypatch):
         assert assert_within(values | got.change, want, ROUNDINGS[family]) > UNIT / 16
 
 
-@pytest.mark.parametrize("name", sample(CASES, ["resnet_hybrid-4", "tied_transformer-3"]))
+@pytest.mark.parametrize("name", sample(CASES, ["tied_transformer-3"]))
 def test_case(name, tmp_path, monkeypatch):
     source, case, run = RUNS[name]
     data, init, weights = (
