@@ -55,13 +55,14 @@ typedef enum {
     LAYOUT_CHANNELS_LAST,
     LAYOUT_FILTER, /* [O,I,...] stored as [...,I,O] */
     LAYOUT_MATRIX, /* either of the last two axes is contiguous */
-    LAYOUT_HEADS,  /* the last axis is contiguous, and each run of it starts on 16 bytes */
+    LAYOUT_RUNS,   /* the last axis is contiguous */
+    LAYOUT_HEADS,  /* and each run of it starts on 16 bytes */
 } Layout;
 
 /* Emitted as function(frame, &descriptor, inputs..., cache, result). */
 typedef struct {
     const char *function, *descriptor;
-    Layout inputs[5], result;
+    Layout inputs[6], result;
     bool narrows, only_bf16; /* it can work in bf16, or must */
     bool can_add;            /* to what the result's memory holds */
     /* Prints the descriptor's initialisers. */

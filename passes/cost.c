@@ -189,8 +189,8 @@ double state_bytes(const Program *program, Load load, int replicas, int versions
     const Optimizer *optimizer = &settings->optimizer;
     double moments =
         optimizer->kind == OPTIMIZER_SGD ? optimizer->momentum != 0 : 2 + optimizer->amsgrad;
-    double copies =
-        settings->precision == PRECISION_BF16 ? 0.5 * versions : 2 * program->target->packs_weights;
+    double packed = 2 * program->target->packs_weights;
+    double copies = settings->precision == PRECISION_BF16 ? (versions + packed) / 2 : packed;
     return sizeof(float) * (load.trained * (versions + 1 + copies + moments / replicas) +
                             load.fixed * (1 + copies));
 }

@@ -58,7 +58,7 @@ static bool has_aligned_runs(Type type, Access access)
 
 static bool is_flexible(Layout layout)
 {
-    return layout == LAYOUT_MATRIX || layout == LAYOUT_HEADS;
+    return layout == LAYOUT_MATRIX || layout == LAYOUT_RUNS || layout == LAYOUT_HEADS;
 }
 
 bool layout_fits(const Target *target, Layout layout, Type type, Access access)
@@ -66,6 +66,8 @@ bool layout_fits(const Target *target, Layout layout, Type type, Access access)
     int last = type.rank - 1;
     if (!is_flexible(layout))
         return same_strides(type, access.strides, layout_strides(target, layout, type));
+    if (layout == LAYOUT_RUNS)
+        return type.dims[last] == 1 || access.strides.of[last] == 1;
     if (layout == LAYOUT_HEADS)
         return has_aligned_runs(type, access);
     return is_contiguous_along(type, access.strides, last, last - 1) ||

@@ -52,6 +52,8 @@ void pack_weights(Program *program, Task *task)
         if (!packing->cache) {
             const Buffer *weights = call->inputs[1]->access.buffer;
             int64_t floats = ALIGNMENT / sizeof(float) + call->op->library->packed_floats(call);
+            if (call->inputs[1]->type.element == BF16) /* these have a second header */
+                floats = floats / 2 + 2 * ALIGNMENT / (int64_t)sizeof(float);
             packing->cache = new_buffer(IN_CACHE, (Type){F32, 1, {floats}}, weights->name);
             call->repacks = !has_lasting_weights(call);
             packing->cache->changes = !call->repacks && task->kind == RT_TRAIN && weights->tensor &&

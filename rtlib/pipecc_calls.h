@@ -9,6 +9,8 @@
 #define RT_MAX_SPATIAL 3
 #define RT_CACHE_HEADER 64 /* bytes at the start of a cache that say what it holds */
 
+#define RT_FLAT_ROWS 4 /* a float32 product of no more rows reads its weights unpacked */
+
 typedef enum { RT_PACK_NEVER, RT_PACK_ONCE, RT_PACK_EACH_STEP, RT_PACK_EACH_CALL } RtPackTime;
 
 /* A call's `cache` keeps its second input in a faster order. It starts as zeros, is aligned to
@@ -86,6 +88,21 @@ typedef struct {
 typedef struct {
     int64_t count;
 } RtReplicaMean;
+
+/* softmax(scale q k' + mask) v in float32, which never holds all of the scores. Each head of k and
+ * v serves heads / key_heads consecutive heads of q. A row whose scores are all -inf gives zeros.
+ * The forward's result is dense [rows, queries, heads, value_width]. The backward's is dq, dk and
+ * dv in turn, each dense [rows, positions, heads, width]. */
+typedef struct {
+    int64_t rows, heads, key_heads, queries, keys, width, value_width;
+    float scale;
+    bool causal; /* query i sees the keys up to i + past */
+    int64_t past;
+    bool masked; /* otherwise the mask is not read */
+    float boost; /* dropout's factor for the weights that are `kept`, or 0 if there is none */
+    /* Strides of [rows, heads, positions]. The last axis is contiguous. */
+    int64_t q[3], k[3], v[3], mask[3], kept[3], dy[3];
+} RtAttend;
 
 /* softmax(scale q k') v in bf16, with no mask but the causal one. Each head of k and v serves
  * heads / key_heads consecutive heads of q.

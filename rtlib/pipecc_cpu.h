@@ -15,6 +15,11 @@ void rt_conv_input_grad(const RtFrame *frame, const RtConv *conv, const float *d
                         void *cache, float *dx);
 void rt_conv_filter_grad(const RtFrame *frame, const RtConv *conv, const float *x, const float *dy,
                          float *dw);
+void rt_attend(const RtFrame *frame, const RtAttend *attention, const float *q, const float *k,
+               const float *v, const float *mask, const uint8_t *kept, float *y);
+void rt_attend_grad(const RtFrame *frame, const RtAttend *attention, const float *q, const float *k,
+                    const float *v, const float *mask, const uint8_t *kept, const float *dy,
+                    float *gradients);
 void rt_max_pool(const RtFrame *frame, const RtPool *pool, const float *x, float *y);
 void rt_max_pool_grad(const RtFrame *frame, const RtPool *pool, const float *x, const float *dy,
                       float *dx);

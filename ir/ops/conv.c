@@ -11,14 +11,18 @@ static double conv_flops(const Node *node)
     return 2.0 * (double)type_count(window_result(&w)) * (double)per_output;
 }
 
-/* Libraries pad a packed filter's channels to whole blocks of at most 64. */
+/* A packed filter's columns are padded to whole vectors, and past 64 to whole panels. In bf16 its
+ * rows are padded too. */
 static int64_t conv_packed_floats(const Node *node)
 {
     Window w = window_of(node);
     int64_t in = w.in_channels / w.groups, out = w.out_channels / w.groups;
+    int64_t columns = node->type.dims[1] / w.groups, rows = in * out / MAX(columns, 1);
+    if (node->inputs[1]->type.element == BF16)
+        return window_taps(&w) * w.groups * round_up(in, 64) * round_up(out, 64);
     if (in == 1 && out == 1)
-        return window_taps(&w) * 16 * 16 + window_taps(&w) * round_up(w.groups, 64);
-    return window_taps(&w) * w.groups * round_up(in, 64) * round_up(out, 64);
+        return 0;
+    return window_taps(&w) * w.groups * rows * round_up(columns, columns > 64 ? 64 : 16);
 }
 
 static void conv_describe(const Node *node, FILE *out)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ir/ops/ops.h"
+#include "rtlib/pipecc_calls.h"
 
 static Node *product(Builder *b, Node *x, Node *y)
 {
@@ -37,7 +38,8 @@ static double matmul_flops(const Node *node)
 static int64_t matmul_packed_floats(const Node *node)
 {
     const Node *weights = node->inputs[1];
-    if (node->type.rank != 2 || (node->type.dims[1] > 1 && node->access.strides.of[1] != 1))
+    if (node->type.rank != 2 || (node->type.dims[1] > 1 && node->access.strides.of[1] != 1) ||
+        (weights->type.element == F32 && node->type.dims[0] <= RT_FLAT_ROWS))
         return 0;
     return round_up(weights->type.dims[0], 64) * round_up(weights->type.dims[1], 64);
 }

@@ -1,6 +1,9 @@
 /* Dropout and noise. A random number is a pure function of seed, step, node and element of the
  * step's batch, so every layout and every recomputation draws the same ones. */
+#include <string.h>
+
 #include "ir/ops/ops.h"
+#include "ir/table.h"
 #include "rtlib/pipecc_math.h"
 
 enum { RANDOM_RANGE = 1 << 24 };
@@ -12,13 +15,20 @@ FORMULA(random_bits, 0, rt_random_bits(a, b));
 static const Op op_random_bits = {
     .name = "RandomBits", .kind = OP_MAP, .formula = &random_bits_formula, .cost = 16};
 
+/* By its output's name where that is its own, so that adding a layer leaves other layers' code. */
+static double identity_of(const ModelNode *node)
+{
+    const char *name = node->n_outputs && !node->inplace ? node->outputs[0] : "";
+    return *name ? (double)(hash_bytes(name, strlen(name)) >> 12) : node->position;
+}
+
 /* Uniform integers below RANDOM_RANGE, as floats. A node's draws are independent. */
 static Node *random_like(Builder *b, Call *call, Type type, int draw)
 {
     double salt = fmod(call_real(b, call, "seed", 0), INT32_MAX) + draw * 0x1p32;
     Node *key = ir_frame(b, &op_seed, I64);
     key = ir_binary(b, &op_mix, key, ir_frame(b, &op_step, I64));
-    key = ir_with(b, &op_mix, key, call->node->position);
+    key = ir_with(b, &op_mix, key, identity_of(call->node));
     key = salt != 0 ? ir_with(b, &op_mix, key, salt) : key;
     Node *first = ir_scale(b, ir_frame(b, &op_microbatch, I64), (double)type_count(type));
     Node *element = ir_add(b, ir_cast(b, ir_index(b, type), I64), first);

@@ -8,7 +8,7 @@ enum { LEAST_SHARED_COST = 1 << 15 };
 
 void rt_share_out(RtWorker *worker, const void *job, int64_t items, int64_t cost)
 {
-    if (items < 2 || cost < LEAST_SHARED_COST || omp_get_max_threads() == 1) {
+    if (items < 2 || cost < LEAST_SHARED_COST || omp_get_max_threads() == 1 || omp_in_parallel()) {
         worker(job, 0, items);
         return;
     }
@@ -17,6 +17,12 @@ void rt_share_out(RtWorker *worker, const void *job, int64_t items, int64_t cost
         int64_t thread = omp_get_thread_num(), threads = omp_get_num_threads();
         worker(job, items * thread / threads, items * (thread + 1) / threads);
     }
+}
+
+void rt_share_out_tasks(RtWorker *worker, const void *job, int64_t items, int64_t cost)
+{
+    int threads = omp_get_max_threads();
+    rt_share_out(worker, job, items, items % threads == 0 || items >= 4 * threads ? cost : 0);
 }
 
 void *rt_room(RtRoom *room, int64_t bytes)

@@ -16,12 +16,10 @@
 #ifdef __clang__
 #define RT_UNROLLED _Pragma("clang loop unroll(full)")
 #else
-#define RT_UNROLLED _Pragma("GCC unroll 8")
+#define RT_UNROLLED _Pragma("GCC unroll 16")
 #endif
 
-/* The floats in the widest vector. Loops of a fixed multiple of it keep their arrays in registers.
- */
-enum { RT_LANES = 16 };
+enum { RT_LINE = 16 }; /* floats in a cache line */
 
 /* Starts loading into the second-level cache. Any address is harmless. */
 RT_INLINE void rt_fetch(const float *address)
@@ -34,6 +32,8 @@ typedef void RtWorker(const void *job, int64_t first, int64_t end);
 
 /* Deals the items to the threads, unless their `cost`, in floats touched by all, is too small. */
 void rt_share_out(RtWorker *worker, const void *job, int64_t items, int64_t cost);
+/* For items that can share out their own work, which they do if they are too few to go round. */
+void rt_share_out_tasks(RtWorker *worker, const void *job, int64_t items, int64_t cost);
 
 /* Memory that only grows, and whose contents last until the next request. It starts as zeros. */
 typedef struct {

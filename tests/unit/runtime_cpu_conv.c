@@ -77,9 +77,8 @@ static RtConv draw_conv(int kind)
     if (kind == DEPTHWISE)
         return (RtConv){.window = draw_window(groups, false), .filters = groups, .groups = groups};
     if (kind == COMMON)
-        return (RtConv){.window = draw_common_window(16 * draw(1, 4), 18),
-                        .filters = 16 * draw(1, 6),
-                        .groups = 1};
+        return (RtConv){
+            .window = draw_common_window(draw(12, 90), 18), .filters = draw(12, 100), .groups = 1};
     return (RtConv){.window = draw_window(groups * draw(1, kind == MANY_CHANNELS ? 70 : 9), false),
                     .filters = groups * draw(1, kind == MANY_FILTERS ? 70 : 9),
                     .groups = groups};
@@ -90,10 +89,17 @@ int main(void)
     for (int i = 0; i < CASES; i++) {
         omp_set_num_threads(1 + i % 2);
         RtConv conv = draw_conv(i % KINDS);
-        int64_t depth = volume(conv.window.rank, conv.window.kernel) * conv.window.channels;
+        int64_t taps = volume(conv.window.rank, conv.window.kernel);
+        int64_t depth = taps * conv.window.channels;
         conv.add = draw(0, 1);
-        conv.packing = draw_packing((depth + 15) * (conv.filters + 15));
+        conv.packing = draw_packing((depth + 63 * taps) * (conv.filters + 63));
         test_conv(&conv);
     }
+    /* Several strips, which end within an image. */
+    for (int64_t groups = 1; groups <= 48; groups += 47)
+        test_conv(&(RtConv){
+            .window = {2, 3, 48, {45, 40}, {23, 20}, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}},
+            .filters = groups == 1 ? 3 : groups,
+            .groups = groups});
     return 0;
 }

@@ -62,12 +62,14 @@ static void test_product(RtMatMul *p)
     for (int axis = 0; axis < p->rank - 2; axis++)
         p->dims[axis] = draw(1, 3);
     int64_t extents[] = {draw_extent(70), draw_extent(70), draw_extent(70)};
-    if (p->rank == 2)
-        extents[draw(0, 2)] *= draw(1, 20);
+    for (int i = 0; p->rank == 2 && i < 1 + !draw(0, 9); i++) {
+        int64_t *extent = &extents[draw(0, 2)];
+        *extent = rt_least(*extent * draw(1, 20), i ? 400 : 1400);
+    }
     int64_t rows = p->dims[p->rank - 2] = extents[0], columns = p->dims[p->rank - 1] = extents[1];
     p->inner = extents[2];
     p->add = draw(0, 1);
-    p->packing = draw_packing(p->inner * (columns + 15));
+    p->packing = draw_packing(p->inner * (columns + 63));
     int64_t a_span = draw_strides(p, rows, p->inner, true, p->a);
     int64_t b_span = draw_strides(p, p->inner, columns, true, p->b);
     int64_t c_span = draw_strides(p, rows, columns, false, p->c);

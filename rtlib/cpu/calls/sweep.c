@@ -1,5 +1,5 @@
 /* Finds the spans of a window's outputs. */
-#include "rtlib/cpu/sweep.h"
+#include "rtlib/cpu/calls/sweep.h"
 
 enum { LAST = RT_MAX_SPATIAL - 1 };
 
@@ -91,18 +91,4 @@ int64_t rt_sweep_padded_taps(const RtSweep *sweep)
     for (int axis = 0; axis < RT_MAX_SPATIAL; axis++)
         count *= taps_within(w, axis, w->in[axis] + w->after[axis] - starts[axis]);
     return count;
-}
-
-RtWindow rt_mirrored(const RtWindow *window, int64_t channels)
-{
-    RtWindow mirrored = *window;
-    mirrored.channels = channels;
-    for (int axis = 0; axis < window->rank; axis++) {
-        int64_t reach = (window->kernel[axis] - 1) * window->dilation[axis];
-        mirrored.in[axis] = window->out[axis];
-        mirrored.out[axis] = window->in[axis];
-        mirrored.before[axis] = reach - window->before[axis];
-        mirrored.after[axis] = reach - window->after[axis];
-    }
-    return mirrored;
 }

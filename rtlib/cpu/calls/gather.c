@@ -31,7 +31,7 @@ void rt_gather(const RtFrame *frame, const RtGather *gather, const void *table,
 }
 
 /* Each thread owns a range of the table, so an entry's terms are always added in order. */
-RT_CLONED static void scatter_to_entries(const void *context, int64_t first, int64_t end)
+static void scatter_to_entries(const void *context, int64_t first, int64_t end)
 {
     const Job *job = context;
     const RtGather *gather = job->gather;

@@ -1,19 +1,9 @@
 /* Chooses how to compute a convolution. */
-#include "rtlib/cpu/conv.h"
-
-#include <string.h>
-
-float *rt_conv_room(int64_t floats)
-{
-    static RtRoom room;
-    return rt_room(&room, floats * (int64_t)sizeof(float));
-}
+#include "rtlib/cpu/calls/conv.h"
 
 static const RtConvMethod *method(const RtConv *conv)
 {
-    if (conv->groups == conv->window.channels && conv->groups == conv->filters)
-        return &rt_conv_depthwise;
-    return rt_winograd_suits(conv) ? &rt_conv_winograd : &rt_conv_by_patches;
+    return rt_winograd_suits(conv) ? &rt_conv_winograd : &rt_conv_direct;
 }
 
 void rt_conv(const RtFrame *frame, const RtConv *conv, const float *x, const float *w, void *cache,

@@ -1,9 +1,9 @@
 /* Walks a window's output pixels in spans, so that no inner loop has to think about padding.
  * Pixels are counted through all rows, in the order of memory. */
-#ifndef RTLIB_CPU_SWEEP_H
-#define RTLIB_CPU_SWEEP_H
+#ifndef RTLIB_CPU_CALLS_SWEEP_H
+#define RTLIB_CPU_CALLS_SWEEP_H
 
-#include "rtlib/cpu/work.h"
+#include "rtlib/cpu/calls/window.h"
 
 typedef struct {
     int64_t index; /* in the kernel */
@@ -25,19 +25,6 @@ RtSweep rt_sweep(const RtWindow *window, int64_t first, int64_t end);
 bool rt_sweep_next(RtSweep *sweep);
 /* How many taps of the span's windows fall on the input or its padding. */
 int64_t rt_sweep_padded_taps(const RtSweep *sweep);
-
-/* For a window of stride 1, the one that leads from its outputs, which have `channels`, to its
- * inputs. The taps are in reverse order, and the padding may be negative. */
-RtWindow rt_mirrored(const RtWindow *window, int64_t channels);
-
-/* The product of one of the window's lists. */
-static inline int64_t rt_volume(const RtWindow *window, const int64_t *extents)
-{
-    int64_t volume = 1;
-    for (int axis = 0; axis < window->rank; axis++)
-        volume *= extents[axis];
-    return volume;
-}
 
 /* The floats that the windows cover, counted once for each window. */
 static inline int64_t rt_window_cost(const RtWindow *window)

@@ -1,9 +1,9 @@
 /* The ways to compute a convolution. Each has the three calls of the public header, except that
  * the filter's gradient is always added. */
-#ifndef RTLIB_CPU_CONV_H
-#define RTLIB_CPU_CONV_H
+#ifndef RTLIB_CPU_CALLS_CONV_H
+#define RTLIB_CPU_CALLS_CONV_H
 
-#include "rtlib/cpu/sweep.h"
+#include "rtlib/cpu/calls/window.h"
 
 typedef struct {
     void (*forward)(const RtFrame *frame, const RtConv *conv, const float *x, const float *w,
@@ -15,15 +15,10 @@ typedef struct {
 } RtConvMethod;
 
 /* For any convolution. */
-extern const RtConvMethod rt_conv_by_patches;
-/* For one channel and one filter to a group. */
-extern const RtConvMethod rt_conv_depthwise;
+extern const RtConvMethod rt_conv_direct;
 /* For those that rt_winograd_suits. */
 extern const RtConvMethod rt_conv_winograd;
 
 bool rt_winograd_suits(const RtConv *conv);
-
-/* The work space that the methods share. */
-float *rt_conv_room(int64_t floats);
 
 #endif

@@ -1,0 +1,224 @@
+/* Convolution as matrix products that find their operands through lists of offsets: one of pixels,
+ * and one of the floats under a window. So no matrix of patches is ever made. */
+#include "rtlib/cpu/calls/conv.h"
+#include "rtlib/cpu/calls/product.h"
+
+/* The first group's product, and how far on the operands of the next one are. */
+typedef struct {
+    RtProduct product;
+    int64_t groups;
+    int64_t a_step, b_step, c_step;
+    float *packed; /* each group's b in turn, or NULL */
+} Groups;
+
+static bool is_depthwise(const RtConv *conv)
+{
+    return conv->groups == conv->window.channels && conv->groups == conv->filters;
+}
+
+static RtProduct product_of(const Groups *groups, int64_t group)
+{
+    RtProduct product = groups->product;
+    product.a += group * groups->a_step;
+    product.b += group * groups->b_step;
+    product.c += group * groups->c_step;
+    return product;
+}
+
+static void multiply_groups(const void *context, int64_t first, int64_t end)
+{
+    const Groups *groups = context;
+    int64_t floats = rt_packed_floats(&groups->product);
+    for (int64_t group = first; group < end; group++) {
+        RtProduct product = product_of(groups, group);
+        rt_multiply(&product, groups->packed ? groups->packed + group * floats : NULL);
+    }
+}
+
+static void multiply(const RtConv *conv, const Groups *groups)
+{
+    RtProduct all = groups->product;
+    all.columns *= groups->groups;
+    if (is_depthwise(conv))
+        rt_multiply_by_column(&all);
+    else
+        rt_share_out_tasks(multiply_groups, groups, groups->groups,
+                           all.rows * all.columns * all.inner / LANES);
+}
+
+/* The part of a call's cache that is still unused. */
+typedef struct {
+    float *next; /* NULL if there is no cache, or none is needed */
+    bool stale;
+} Cache;
+
+static Cache open_cache(const RtFrame *frame, const RtConv *conv, int64_t depth, int64_t columns,
+                        void *cache)
+{
+    int64_t inner = rt_volume(&conv->window, conv->window.kernel) * depth;
+    int64_t floats = rt_packed_floats(&(RtProduct){.inner = inner, .columns = columns});
+    if (is_depthwise(conv) || !rt_cache_holds(conv->packing, floats * (int64_t)sizeof(float)))
+        return (Cache){0};
+    return (Cache){rt_cache_contents(cache), rt_cache_renew(frame, conv->packing, cache)};
+}
+
+static void take_from_cache(Cache *cache, Groups *groups)
+{
+    groups->packed = cache->next;
+    for (int64_t group = 0; cache->next && group < groups->groups; group++) {
+        RtProduct product = product_of(groups, group);
+        if (cache->stale)
+            rt_pack(&product, cache->next);
+        cache->next += rt_packed_floats(&product);
+    }
+}
+
+/* Lists one group's floats under a window: by tap, and then by channel. */
+static const int64_t *list_window(RtRoom *room, const RtWindow *window, int64_t first,
+                                  const int64_t *tap_strides, int64_t channels)
+{
+    int64_t most = rt_volume(window, window->kernel) * channels, count = most > 0;
+    int64_t *offsets = rt_room(room, (most + 1) * (int64_t)sizeof *offsets);
+    offsets[0] = first;
+    for (int axis = 0; axis < window->rank; axis++)
+        count = rt_add_axis(offsets, count, window->kernel[axis], tap_strides[axis]);
+    rt_add_axis(offsets, count, channels, 1);
+    return offsets;
+}
+
+/* Moves the strip on, and lists what lies under its windows if it is the first. */
+static bool next_strip(RtStrip *strip, const RtWindow *window, const float *x, int64_t channels,
+                       RtAxis *under)
+{
+    static RtRoom room;
+    if (!rt_strip_next(strip, window, x))
+        return false;
+    if (strip->first_line == 0)
+        under->list = list_window(&room, window, 0, strip->tap_strides, channels);
+    return true;
+}
+
+static int64_t first_pixel(const RtStrip *strip)
+{
+    return strip->first_line * (strip->pixels / strip->lines);
+}
+
+static void forward(const RtFrame *frame, const RtConv *conv, const float *x, const float *w,
+                    void *cache, float *y)
+{
+    const RtWindow *window = &conv->window;
+    int64_t channels = window->channels / conv->groups, filters = conv->filters / conv->groups;
+    Groups groups = {{.columns = filters,
+                      .inner = rt_volume(window, window->kernel) * channels,
+                      .a = x,
+                      .b = w,
+                      .c = y,
+                      .b_inner.stride = conv->filters,
+                      .b_column = 1,
+                      .c_row.stride = conv->filters},
+                     conv->groups,
+                     .a_step = channels,
+                     .b_step = filters,
+                     .c_step = filters};
+    Cache room = open_cache(frame, conv, window->channels, filters, cache);
+    take_from_cache(&room, &groups);
+    RtProduct *product = &groups.product;
+    for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_inner);) {
+        product->rows = strip.pixels;
+        product->a = strip.x;
+        product->a_row.list = strip.starts;
+        product->c = y + first_pixel(&strip) * conv->filters;
+        multiply(conv, &groups);
+    }
+}
+
+/* Where a phase's taps are in the filter, each followed by one group's filters. */
+static const int64_t *list_filter(const RtConv *conv, const RtPhase *phase)
+{
+    static RtRoom room;
+    int64_t first = 0, strides[RT_MAX_SPATIAL] = {0};
+    int64_t stride = conv->window.channels / conv->groups * conv->filters;
+    for (int axis = conv->window.rank - 1; axis >= 0; stride *= conv->window.kernel[axis--]) {
+        first += phase->first_tap[axis] * stride;
+        strides[axis] = phase->tap_step[axis] * stride;
+    }
+    return list_window(&room, &phase->window, first, strides, conv->filters / conv->groups);
+}
+
+/* Where a strip of a phase's outputs is among the convolution's inputs. */
+static const int64_t *list_inputs(const RtWindow *whole, const RtPhase *phase, const RtStrip *strip)
+{
+    static RtRoom room;
+    const int64_t *extents = phase->window.out;
+    int64_t *offsets = rt_room(&room, strip->pixels * (int64_t)sizeof *offsets);
+    int64_t count = strip->lines, first = 0, strides[RT_MAX_SPATIAL] = {0}, image = whole->channels;
+    for (int axis = whole->rank - 1; axis >= 0; image *= whole->in[axis--]) {
+        first += phase->first[axis] * image;
+        strides[axis] = whole->stride[axis] * image;
+    }
+    for (int64_t i = 0, line = strip->first_line; i < count; i++, line++)
+        offsets[i] = first + line / extents[0] * image + line % extents[0] * strides[0];
+    for (int axis = 1; axis < whole->rank; axis++)
+        count = rt_add_axis(offsets, count, extents[axis], strides[axis]);
+    return offsets;
+}
+
+static void input_grad(const RtFrame *frame, const RtConv *conv, const float *dy, const float *w,
+                       void *cache, float *dx)
+{
+    const RtWindow *whole = &conv->window;
+    int64_t channels = whole->channels / conv->groups, filters = conv->filters / conv->groups;
+    Cache room = open_cache(frame, conv, conv->filters, channels, cache);
+    for (int64_t index = 0; index < rt_volume(whole, whole->stride); index++) {
+        RtPhase phase = rt_phase(conv, index);
+        Groups groups = {{.columns = channels,
+                          .inner = rt_volume(whole, phase.window.kernel) * filters,
+                          .a = dy,
+                          .b = w,
+                          .c = dx,
+                          .b_inner.list = list_filter(conv, &phase),
+                          .b_column = conv->filters},
+                         conv->groups,
+                         .a_step = filters,
+                         .b_step = filters,
+                         .c_step = channels};
+        take_from_cache(&room, &groups);
+        RtProduct *product = &groups.product;
+        for (RtStrip strip = {0};
+             next_strip(&strip, &phase.window, dy, filters, &product->a_inner);) {
+            product->rows = strip.pixels;
+            product->a = strip.x;
+            product->a_row.list = strip.starts;
+            product->c_row.list = list_inputs(whole, &phase, &strip);
+            multiply(conv, &groups);
+        }
+    }
+}
+
+static void add_filter_grad(const RtFrame *frame, const RtConv *conv, const float *x,
+                            const float *dy, float *dw)
+{
+    const RtWindow *window = &conv->window;
+    int64_t channels = window->channels / conv->groups, filters = conv->filters / conv->groups;
+    Groups groups = {{.rows = rt_volume(window, window->kernel) * channels,
+                      .columns = filters,
+                      .add = true,
+                      .c = dw,
+                      .b_inner.stride = conv->filters,
+                      .b_column = 1,
+                      .c_row.stride = conv->filters},
+                     conv->groups,
+                     .a_step = channels,
+                     .b_step = filters,
+                     .c_step = filters};
+    RtProduct *product = &groups.product;
+    for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_row);) {
+        product->inner = strip.pixels;
+        product->a = strip.x;
+        product->a_inner.list = strip.starts;
+        product->b = dy + first_pixel(&strip) * conv->filters;
+        multiply(conv, &groups);
+    }
+}
+
+const RtConvMethod rt_conv_direct = {forward, input_grad, add_filter_grad};
