@@ -6,9 +6,14 @@
 /* About as long as it takes to wake a team of threads. */
 enum { LEAST_SHARED_COST = 1 << 15 };
 
+int rt_threads_at_hand(void)
+{
+    return omp_in_parallel() ? 1 : omp_get_max_threads();
+}
+
 void rt_share_out(RtWorker *worker, const void *job, int64_t items, int64_t cost)
 {
-    if (items < 2 || cost < LEAST_SHARED_COST || omp_get_max_threads() == 1 || omp_in_parallel()) {
+    if (items < 2 || cost < LEAST_SHARED_COST || rt_threads_at_hand() == 1) {
         worker(job, 0, items);
         return;
     }
@@ -21,7 +26,7 @@ void rt_share_out(RtWorker *worker, const void *job, int64_t items, int64_t cost
 
 void rt_share_out_tasks(RtWorker *worker, const void *job, int64_t items, int64_t cost)
 {
-    int threads = omp_get_max_threads();
+    int threads = rt_threads_at_hand();
     rt_share_out(worker, job, items, items % threads == 0 || items >= 4 * threads ? cost : 0);
 }
 

@@ -20,12 +20,16 @@
 #endif
 
 enum { RT_LINE = 16 }; /* floats in a cache line */
+enum { RT_LANES = RT_LINE };
 
 /* Starts loading into the second-level cache. Any address is harmless. */
 RT_INLINE void rt_fetch(const float *address)
 {
     __builtin_prefetch(address, 0, 2);
 }
+
+/* One, within work that is already shared out. */
+int rt_threads_at_hand(void);
 
 /* Does items `first` up to `end` of a job. */
 typedef void RtWorker(const void *job, int64_t first, int64_t end);

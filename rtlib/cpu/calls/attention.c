@@ -31,7 +31,8 @@ typedef struct {
 typedef struct {
     int64_t row, head, first, count; /* of the queries */
     int64_t visible;                 /* keys that any of them sees */
-    Matrix weights, slopes;          /* the latter are the gradients of the scores */
+    int64_t next_key_head;
+    Matrix weights, slopes; /* the latter are the gradients of the scores */
 } Band;
 
 static int64_t offset_in(const int64_t *strides, const Band *band, int64_t query)
@@ -144,6 +145,23 @@ RT_INLINE Vector finish_scores(float *scores, int64_t seen, float scale, const f
     return peak;
 }
 
+/* A head's rows lie too far apart for the processor to foresee, so the next head's are fetched
+ * while the exponentials of this one's are taken. */
+RT_INLINE void fetch_next_head(const Job *job, const Band *band, int64_t query)
+{
+    const RtAttend *shape = job->shape;
+    bool last = band->head + 1 == shape->heads;
+    Band next = {band->row + last, last ? 0 : band->head + 1, .first = band->first}, own = next;
+    own.head = band->next_key_head;
+    for (int64_t c = 0; c < shape->width; c += RT_LINE) {
+        rt_fetch(job->q + offset_in(shape->q, &next, query) + c);
+        rt_fetch(job->k + offset_in(shape->k, &own, query) + c);
+        rt_fetch(job->v + offset_in(shape->v, &own, query) + c);
+        if (job->dy)
+            rt_fetch(job->dy + offset_in(shape->dy, &next, query) + c);
+    }
+}
+
 static void take_softmax(const Job *job, const Band *band)
 {
     const RtAttend *shape = job->shape;
@@ -157,6 +175,7 @@ static void take_softmax(const Job *job, const Band *band)
     for (int64_t i = 0; i < band->count; i++) {
         float *row = band->weights.at + i * band->weights.stride;
         Vector total = {0};
+        fetch_next_head(job, band, i);
         for (int64_t j = 0, seen = keys_seen(shape, band->first + i); j < seen; j += LANES) {
             Vector weight = exponential(load(row + j) - peaks[i]);
             total += weight;
@@ -284,6 +303,7 @@ static void attend_heads(const void *context, int64_t first, int64_t end)
             memset(v.gradient.at, 0, keys * v.gradient.stride * sizeof *room);
         }
         band.row = head.row;
+        band.next_key_head = (head.head + 1) % shape->key_heads;
         for (band.head = head.head * group; band.head < (head.head + 1) * group; band.head++)
             for (band.first = 0; band.first < shape->queries; band.first += height) {
                 band.count = rt_least(height, shape->queries - band.first);

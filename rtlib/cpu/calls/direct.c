@@ -8,7 +8,7 @@ typedef struct {
     RtProduct product;
     int64_t groups;
     int64_t a_step, b_step, c_step;
-    float *packed; /* each group's b in turn, or NULL */
+    RtPacked packed; /* each group's b in turn */
 } Groups;
 
 static bool is_depthwise(const RtConv *conv)
@@ -31,11 +31,13 @@ static void multiply_groups(const void *context, int64_t first, int64_t end)
     int64_t floats = rt_packed_floats(&groups->product);
     for (int64_t group = first; group < end; group++) {
         RtProduct product = product_of(groups, group);
-        rt_multiply(&product, groups->packed ? groups->packed + group * floats : NULL);
+        RtPacked own = groups->packed;
+        own.floats = own.floats ? own.floats + group * floats : NULL;
+        rt_multiply(&product, own);
     }
 }
 
-static void multiply(const RtConv *conv, const Groups *groups)
+static void multiply(const RtConv *conv, Groups *groups)
 {
     RtProduct all = groups->product;
     all.columns *= groups->groups;
@@ -44,33 +46,18 @@ static void multiply(const RtConv *conv, const Groups *groups)
     else
         rt_share_out_tasks(multiply_groups, groups, groups->groups,
                            all.rows * all.columns * all.inner / LANES);
+    groups->packed.stale = false;
 }
 
-/* The part of a call's cache that is still unused. */
-typedef struct {
-    float *next; /* NULL if there is no cache, or none is needed */
-    bool stale;
-} Cache;
-
-static Cache open_cache(const RtFrame *frame, const RtConv *conv, int64_t depth, int64_t columns,
-                        void *cache)
+/* `depth` is the rows of b for one tap, in all groups together. */
+static RtPacked open_cache(const RtFrame *frame, const RtConv *conv, int64_t depth, int64_t columns,
+                           void *cache)
 {
     int64_t inner = rt_volume(&conv->window, conv->window.kernel) * depth;
     int64_t floats = rt_packed_floats(&(RtProduct){.inner = inner, .columns = columns});
     if (is_depthwise(conv) || !rt_cache_holds(conv->packing, floats * (int64_t)sizeof(float)))
-        return (Cache){0};
-    return (Cache){rt_cache_contents(cache), rt_cache_renew(frame, conv->packing, cache)};
-}
-
-static void take_from_cache(Cache *cache, Groups *groups)
-{
-    groups->packed = cache->next;
-    for (int64_t group = 0; cache->next && group < groups->groups; group++) {
-        RtProduct product = product_of(groups, group);
-        if (cache->stale)
-            rt_pack(&product, cache->next);
-        cache->next += rt_packed_floats(&product);
-    }
+        return (RtPacked){0};
+    return (RtPacked){rt_cache_contents(cache), rt_cache_renew(frame, conv->packing, cache)};
 }
 
 /* Lists one group's floats under a window: by tap, and then by channel. */
@@ -120,8 +107,7 @@ static void forward(const RtFrame *frame, const RtConv *conv, const float *x, co
                      .a_step = channels,
                      .b_step = filters,
                      .c_step = filters};
-    Cache room = open_cache(frame, conv, window->channels, filters, cache);
-    take_from_cache(&room, &groups);
+    groups.packed = open_cache(frame, conv, window->channels, filters, cache);
     RtProduct *product = &groups.product;
     for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_inner);) {
         product->rows = strip.pixels;
@@ -168,7 +154,7 @@ static void input_grad(const RtFrame *frame, const RtConv *conv, const float *dy
 {
     const RtWindow *whole = &conv->window;
     int64_t channels = whole->channels / conv->groups, filters = conv->filters / conv->groups;
-    Cache room = open_cache(frame, conv, conv->filters, channels, cache);
+    RtPacked unused = open_cache(frame, conv, conv->filters, channels, cache);
     for (int64_t index = 0; index < rt_volume(whole, whole->stride); index++) {
         RtPhase phase = rt_phase(conv, index);
         Groups groups = {{.columns = channels,
@@ -182,7 +168,9 @@ static void input_grad(const RtFrame *frame, const RtConv *conv, const float *dy
                          .a_step = filters,
                          .b_step = filters,
                          .c_step = channels};
-        take_from_cache(&room, &groups);
+        groups.packed = unused;
+        if (unused.floats)
+            unused.floats += conv->groups * rt_packed_floats(&groups.product);
         RtProduct *product = &groups.product;
         for (RtStrip strip = {0};
              next_strip(&strip, &phase.window, dy, filters, &product->a_inner);) {

@@ -49,7 +49,7 @@ static void multiply_pairs(const void *context, int64_t first, int64_t end)
         if (rt_is_flat(&pair))
             rt_multiply_flat(&pair);
         else
-            rt_multiply(&pair, NULL);
+            rt_multiply(&pair, (RtPacked){0});
     }
 }
 
@@ -71,7 +71,6 @@ void rt_matmul(const RtFrame *frame, const RtMatMul *product, const float *a, co
                            pairs * rows * columns * product->inner / LANES);
         return;
     }
-    if (rt_cache_renew(frame, product->packing, cache))
-        rt_pack(&first, rt_cache_contents(cache));
-    rt_multiply(&first, rt_cache_contents(cache));
+    bool stale = rt_cache_renew(frame, product->packing, cache);
+    rt_multiply(&first, (RtPacked){rt_cache_contents(cache), stale});
 }

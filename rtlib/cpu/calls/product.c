@@ -15,16 +15,16 @@ typedef struct {
     int64_t panel;        /* the columns of one */
     int64_t width, depth; /* of a block, in whole panels; the last ones may be smaller */
     int64_t blocks;       /* across */
-    float *packed;
+    RtPacked packed;
 } Job;
 
-static Job plan(const RtProduct *p, const float *packed)
+static Job plan(const RtProduct *p, RtPacked packed)
 {
     int64_t panel = rt_least(PANEL, whole_vectors(rt_most(p->columns, 1)));
     int64_t inner = rt_most(p->inner, 1), panels = rt_divide_up(rt_most(p->columns, 1), panel);
     int64_t depth = rt_divide_up(inner, rt_divide_up(inner, DEEPEST_BLOCK));
     int64_t across = rt_divide_up(panels, rt_divide_up(panels, BLOCK_FLOATS / depth / panel));
-    return (Job){p, panel, across * panel, depth, rt_divide_up(panels, across), (float *)packed};
+    return (Job){p, panel, across * panel, depth, rt_divide_up(panels, across), packed};
 }
 
 static int64_t padded_columns(const Job *job, int64_t columns)
@@ -34,7 +34,7 @@ static int64_t padded_columns(const Job *job, int64_t columns)
 
 int64_t rt_packed_floats(const RtProduct *product)
 {
-    Job job = plan(product, NULL);
+    Job job = plan(product, (RtPacked){0});
     return product->inner * padded_columns(&job, product->columns);
 }
 
@@ -53,7 +53,8 @@ static RtProduct block_at(const Job *job, int64_t column, int64_t k)
 
 static float *packed_block(const Job *job, const RtProduct *block, int64_t column, int64_t k)
 {
-    return job->packed + column * job->whole->inner + k * padded_columns(job, block->columns);
+    return job->packed.floats + column * job->whole->inner +
+           k * padded_columns(job, block->columns);
 }
 
 /* How many of an axis's elements from `first` on are neighbours in memory. */
@@ -104,13 +105,6 @@ static void pack_blocks(const void *context, int64_t first, int64_t end)
         RtProduct block = block_at(job, column, k);
         pack_block(&block, job->panel, packed_block(job, &block, column, k));
     }
-}
-
-void rt_pack(const RtProduct *product, float *packed)
-{
-    Job job = plan(product, packed);
-    rt_share_out(pack_blocks, &job, job.blocks * rt_divide_up(product->inner, job.depth),
-                 product->inner * product->columns);
 }
 
 static RtProduct rows_of(RtProduct block, int64_t first, int64_t end)
@@ -166,7 +160,7 @@ static void multiply_block(const Job *job, RtProduct block, float *packed)
     int64_t b_panel = PANEL;
     if (packed || !is_narrow(&block)) {
         float *panels = packed ? packed : rt_room(&room, BLOCK_FLOATS * sizeof(float));
-        if (!packed)
+        if (!packed || job->packed.stale)
             pack_block(&block, job->panel, panels);
         block.b = panels;
         block.b_inner = (RtAxis){.stride = job->panel};
@@ -187,7 +181,8 @@ static void multiply_rows(const Job *job, int64_t column, int64_t first_row, int
 {
     for (int64_t k = 0; k < rt_most(job->whole->inner, 1); k += job->depth) {
         RtProduct block = rows_of(block_at(job, column, k), first_row, end_row);
-        multiply_block(job, block, job->packed ? packed_block(job, &block, column, k) : NULL);
+        multiply_block(job, block,
+                       job->packed.floats ? packed_block(job, &block, column, k) : NULL);
     }
 }
 
@@ -196,15 +191,20 @@ static void multiply_items(const void *context, int64_t first, int64_t end)
 {
     const Job *job = context;
     int64_t rows = job->whole->rows, down = rt_divide_up(rows, TILE_ROWS);
-    for (int64_t block = first / down; block * down < end && first < end; block++)
+    for (int64_t block = first / rt_most(down, 1); block * down < end && first < end; block++)
         multiply_rows(job, block * job->width, rt_most(first - block * down, 0) * TILE_ROWS,
                       rt_least((end - block * down) * TILE_ROWS, rows));
 }
 
-void rt_multiply(const RtProduct *product, const float *packed)
+void rt_multiply(const RtProduct *product, RtPacked packed)
 {
     Job job = plan(product, packed);
-    if (product->rows > 0)
-        rt_share_out(multiply_items, &job, job.blocks * rt_divide_up(product->rows, TILE_ROWS),
-                     product->rows * product->columns * (1 + product->inner / LANES));
+    /* A block is best packed just before its use, but not by two threads at once. */
+    if (packed.floats && packed.stale && rt_threads_at_hand() > 1) {
+        rt_share_out(pack_blocks, &job, job.blocks * rt_divide_up(product->inner, job.depth),
+                     product->inner * product->columns);
+        job.packed.stale = false;
+    }
+    rt_share_out(multiply_items, &job, job.blocks * rt_divide_up(product->rows, TILE_ROWS),
+                 product->rows * product->columns * (1 + product->inner / LANES));
 }

@@ -5,11 +5,14 @@
 
 #include "rtlib/cpu/calls/block.h"
 
-/* A packed b is in the order in which the product reads it. */
+/* A copy of b in the order in which the product reads it. */
+typedef struct {
+    float *floats; /* or NULL, to pack a block at a time and keep none */
+    bool stale;    /* the product fills it */
+} RtPacked;
+
 int64_t rt_packed_floats(const RtProduct *product);
-void rt_pack(const RtProduct *product, float *packed);
-/* Without `packed`, it packs a block at a time as it goes. */
-void rt_multiply(const RtProduct *product, const float *packed);
+void rt_multiply(const RtProduct *product, RtPacked packed);
 
 /* Whether a has so few rows that b is best read once, as it lies. */
 bool rt_is_flat(const RtProduct *product);
