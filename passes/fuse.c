@@ -37,6 +37,13 @@ static Usage **usage_of(Fuser *fuser, const Node *reader, const Buffer *buffer)
     return (Usage **)table_slot(&fuser->usages, key, sizeof key);
 }
 
+/* NULL unless the input names lasting memory that the reader's routine stores to. */
+static Usage *usage_by(Fuser *fuser, const Node *reader, Node *input)
+{
+    bool lasts = node_source(input)->op->kind == OP_LEAF;
+    return lasts ? *usage_of(fuser, reader, input->access.buffer) : NULL;
+}
+
 static bool has_destination(const Node *node)
 {
     return node->op->kind == OP_STORE || node->delivers;
@@ -63,8 +70,8 @@ static void settle(Fuser *fuser, Node *node, int step)
     node->step = step;
     for (int i = 0; i < node->n_inputs; i++) {
         Node *input = node->inputs[i], *source = node_source(input);
-        Usage *usage = *usage_of(fuser, node, input->access.buffer);
-        if (usage && source->op->kind == OP_LEAF) {
+        Usage *usage = usage_by(fuser, node, input);
+        if (usage) {
             usage->unplaced_readers--;
             note_touch(usage, input, step);
         }
@@ -273,8 +280,8 @@ static void survey(Fuser *fuser, const Graph *graph)
             fuser->states[input->id].eager |=
                 !is_fusible(node) || !same_routine(node, input) ||
                 (kind == OP_MAP && !same_shape(node->type, input->type));
-            Usage *usage = *usage_of(fuser, node, input->access.buffer);
-            if (usage && kind != OP_VIEW && node_source(input)->op->kind == OP_LEAF)
+            Usage *usage = usage_by(fuser, node, input);
+            if (usage && kind != OP_VIEW)
                 usage->unplaced_readers++;
         }
     }
