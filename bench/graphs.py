@@ -3,17 +3,15 @@
 
 usage: graphs.py PIPECC [--nodes N] [--shapes S,...] [--forms F,...] [--layouts L,...] [--keep DIR]
 
-Each row has the seconds and the peak memory of one compile, without the build, and how many times
-those of the smaller graph they are. The ONNX form needs the onnx package.
+Each row has the processor seconds and the peak memory of one compile, without the build, and how
+many times those of the smaller graph they are. The ONNX form needs the onnx package.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -140,12 +138,12 @@ FORMS = {"json": write_json, "onnx": write_onnx}
 def compile_once(pipecc: str, model: Path, flags: list[str]) -> tuple[float, float]:
     """Seconds and MiB. GNU time starts it, or this process's own memory would count as its peak."""
     with tempfile.TemporaryDirectory() as folder:
-        peak = Path(folder) / "peak"
-        command = ["time", "-f", "%M", "-o", peak, pipecc, model, "-o", folder, *flags]
-        start = time.perf_counter()
-        if subprocess.run([os.fspath(w) for w in command], stdout=subprocess.DEVNULL).returncode:
+        usage = Path(folder) / "usage"
+        command = ["time", "-f", "%U %S %M", "-o", usage, pipecc, model, "-o", folder, *flags]
+        if subprocess.run([str(word) for word in command], stdout=subprocess.DEVNULL).returncode:
             sys.exit(f"{model} did not compile")
-        return time.perf_counter() - start, int(peak.read_text()) / 1024
+        user, system, peak = map(float, usage.read_text().split())
+        return max(user + system, 0.01), peak / 1024
 
 
 def measure(args: argparse.Namespace, shape: str, form: str, folder: Path) -> None:

@@ -108,7 +108,6 @@ typedef struct {
 } Linked;
 
 const char *print_header(const Program *program);
-const char *print_plan_header(const Program *program, Table *members);
 const char *print_plan_source(const Program *program, uint64_t fingerprint);
 const char *print_stage(const Program *program, int stage, Linked *linked);
 /* "a to b", or with two pieces "a to b and c to d". */

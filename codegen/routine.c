@@ -260,7 +260,9 @@ void print_routine(StageSource *source, const Task *task, const Routine *routine
         if (is_marked(task, routine))
             line(&printer.body, "rt_mark(frame, %d);", source->n_marks++);
     }
+    arena_swap(permanent, &printer.arena); /* so that these copies go with the printer */
     const char *head = text_close(&printer.head), *body = text_close(&printer.body);
+    arena_swap(permanent, &printer.arena);
     fprintf(text->out, "static void %s(const RtFrame *frame)\n{\n%s%s%s}\n\n",
             routine_symbol(task, routine->phase, is_second(&printer)), head, *head ? "\n" : "",
             *body ? body : "    (void)frame;\n");

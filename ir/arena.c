@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "ir/diagnostic.h"
 
@@ -51,6 +52,8 @@ static void *allocate_alone(Arena *arena, size_t bytes)
     ArenaBlock *block = calloc(1, sizeof *block + bytes);
     if (!block)
         fail("pipecc", "out of memory");
+    if (bytes >= SLAB_BYTES) /* from the start of its first page */
+        madvise((char *)block - (uintptr_t)block % (uintptr_t)getpagesize(), bytes, MADV_HUGEPAGE);
     ArenaBlock **link = arena->blocks ? &arena->blocks->next : &arena->blocks;
     block->next = *link;
     *link = block;

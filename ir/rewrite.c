@@ -59,6 +59,14 @@ void rewrite_end(Rewrite *rewrite)
     *old = next;
 }
 
+bool graph_has(const Graph *graph, const Op *op)
+{
+    EACH_NODE (node, graph)
+        if (node->op == op)
+            return true;
+    return false;
+}
+
 void graph_prune(Graph *graph)
 {
     const bool *live = graph_live(graph);

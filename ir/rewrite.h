@@ -21,6 +21,8 @@ void rewrite_replace(Rewrite *rewrite, const Node *node, Node *result);
 /* Frees the old graph and puts the new one in its place. */
 void rewrite_end(Rewrite *rewrite);
 
+/* A pass with nothing to lower can spare itself the copy. */
+bool graph_has(const Graph *graph, const Op *op);
 /* Drops the nodes that nothing needs. */
 void graph_prune(Graph *graph);
 /* Copies the marked nodes of `from` to the builder's piece and phase. Returns the copies by id. */

@@ -46,6 +46,8 @@ static Node *lower_mean(Program *program, Task *task, Rewrite *rewrite, const No
 
 void count_labels(Program *program, Task *task)
 {
+    if (!graph_has(&task->graph, &op_step_mean))
+        return;
     Rewrite rewrite = rewrite_begin(&task->graph);
     EACH_NODE (node, &task->graph) {
         if (node->op == &op_step_mean)

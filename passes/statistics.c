@@ -70,7 +70,7 @@ static void lower_track(const Program *program, Builder *b, const Node *track, d
 
 void track_statistics(Program *program, Task *task)
 {
-    if (task->kind != RT_TRAIN)
+    if (task->kind != RT_TRAIN || !graph_has(&task->graph, &op_track))
         return;
     const Model *model = program->model;
     int together = model->settings.deferred_batchnorm ? program->microbatches : program->granule;

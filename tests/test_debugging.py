@@ -12,6 +12,7 @@ from support.command import PIPECC, call, pipecc
 from support.compare import assert_mentions
 from support.model import Model, classifier
 from support.stages import Stages, compile_model
+from test_mpi import here, mpi  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("debugging")
 CASES = Path(__file__).parent / "cases"
@@ -234,3 +235,13 @@ def test_checks_on_a_gpu(tmp_path):
         assert_mentions(debug(stages, model), "node 'root' (Sqrt) produced NaN", "step 2")
     table = np.float32(model.spec["constants"]["table"]["values"]).reshape(100, 3)
     np.testing.assert_array_equal(taken, table[model.data["row"]])
+
+
+@pytest.mark.full
+def test_checks_and_profile_under_mpi(mpi, stages, here):  # noqa: F811
+    model = fragile()
+    assert_mentions(
+        debug(stages, model, *here, "--profile", status=0), "over 2 processes", "scores"
+    )
+    model.data["under"][14, 3] = -1
+    assert_mentions(debug(stages, model, *here), "node 'root' (Sqrt) produced NaN")
