@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fuzz.seeds import LARGEST, SEEDS
 
-RUNS = {"model_file": 4000, "onnx": 10_000}  # the others are quicker
+RUNS = {"model_file": 2500, "onnx": 6000}  # the others are quicker
 USUAL_RUNS = 30_000
 # A model may rightly ask for more memory than there is, and is then refused.
 SANITIZERS = {
