@@ -29,7 +29,6 @@ const Target targets[N_TARGETS] = {
                      .filter = LAYOUT_CHANNELS_LAST,
                      .has_epilogues = true,
                      .has_tf32 = true,
-                     .fuses_attention = true,
                      .bf16_function = cuda_bf16_function},
 };
 

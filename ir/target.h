@@ -10,7 +10,6 @@ typedef struct {
     bool packs_weights; /* its calls take a cache */
     bool has_epilogues; /* a product can add its bias and rectify */
     bool has_tf32;
-    bool fuses_attention; /* in bf16 */
     /* The function that does a call in bf16, or NULL if the call is to stay in float32. */
     const char *(*bf16_function)(const Node *call);
 } Target;

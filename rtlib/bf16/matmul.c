@@ -149,7 +149,7 @@ static State *new_state(const RtMatMul *product)
 static void read_lines(const void *sums, int64_t first, int64_t end)
 {
     for (int64_t line = first; line < end; line++)
-        (void)((const volatile float *)sums)[line * RT_LANES];
+        (void)((const volatile float *)sums)[line * RT_LINE];
 }
 
 /* A weight's gradient is rarely in the processor's cache. oneDNN would fetch it tile by tile and
@@ -158,7 +158,7 @@ static void warm_up(const RtOperand *c, const float *sums)
 {
     int64_t count = rt_operand_count(c);
     if (count <= MOST_CACHED_FLOATS)
-        rt_share_out(read_lines, sums, count / RT_LANES, count);
+        rt_share_out(read_lines, sums, count / RT_LINE, count);
 }
 
 void rt_matmul_bf16(const RtFrame *frame, RtMatMul *product, const RtBf16 *a, const RtBf16 *b,

@@ -7,6 +7,7 @@
 #include "rtlib/cpu/work.h"
 
 enum { FIRST, SECOND, RESULT, WORK_SPACE, N_ARGUMENTS };
+enum { LEAST_GROUP = 16 }; /* channels */
 
 struct RtPrimitive {
     dnnl_primitive_t code;
@@ -139,7 +140,7 @@ static bool is_fit(const_dnnl_primitive_desc_t description, const RtConv *conv)
     if (!conv)
         return true;
     const RtWindow *window = &conv->window;
-    bool has_small_groups = conv->groups > 1 && window->channels < conv->groups * RT_LANES;
+    bool has_small_groups = conv->groups > 1 && window->channels < conv->groups * LEAST_GROUP;
     bool is_flat = window->rank == 3 && (window->in[0] == 1 || window->out[0] == 1);
     return !has_small_groups && !is_flat;
 }
