@@ -46,7 +46,8 @@ RtJournal *rt_journal_open(RtProcess *process, const RtData *data, RtLog *log, R
     journal->log = log;
     journal->progress = progress;
     journal->start = journal->latest = rt_seconds();
-    journal->noted = journal->done = journal->sound = process->updates;
+    journal->noted = journal->done = process->updates;
+    journal->sound = process->updates;
     journal->next_rank = 1;
     return journal;
 }

@@ -23,20 +23,21 @@ static int64_t own_size(const RtProcess *process, int layer, int group)
     return saves ? holding->shard_size : 0;
 }
 
-static RtSnapshot make_snapshot(const RtProcess *process)
+static void make_room(const RtProcess *process, RtSnapshot *snapshot)
 {
     int64_t size = 0;
     for (int layer = 0; layer < rt_state_layers(process->plan); layer++)
         for (int group = 0; group < process->plan->n_groups; group++)
             size += own_size(process, layer, group);
-    return (RtSnapshot){size, rt_map(size * sizeof(float), "a checkpoint")};
+    snapshot->size = size;
+    snapshot->values = rt_map(size * sizeof(float), "a checkpoint");
 }
 
 void rt_snapshot_take(RtProcess *process, int64_t step, RtSnapshot *snapshot)
 {
     const RtPlan *plan = process->plan;
     if (!snapshot->values)
-        *snapshot = make_snapshot(process);
+        make_room(process, snapshot);
     float *next = snapshot->values;
     for (int layer = 0; layer < rt_state_layers(plan); layer++) {
         for (int group = 0; group < plan->n_groups; group++) {
@@ -78,7 +79,8 @@ typedef struct {
     const char *folder;
     int64_t step;
     const float *own; /* the rest of rank 0's snapshot */
-    float *strided, *row_major;
+    float *strided;
+    const RtTensor *tensor; /* that is being written */
 
     RtPath path;
     FILE *file;
@@ -154,6 +156,13 @@ static void assemble(Writing *writing, int group)
     }
 }
 
+static void append_piece(void *context, int64_t first, int64_t count, const float *values)
+{
+    Writing *writing = context;
+    rt_weights_check(writing->process->plan, writing->tensor, values, count, writing->step);
+    append(writing, values, count * sizeof *values);
+}
+
 static void append_group(Writing *writing, int group)
 {
     const RtPlan *plan = writing->process->plan;
@@ -162,9 +171,8 @@ static void append_group(Writing *writing, int group)
          tensor++) {
         if (tensor->group != group)
             continue;
-        rt_strided_load(tensor, writing->strided, writing->row_major);
-        rt_weights_check(plan, tensor, writing->row_major, writing->step);
-        append(writing, writing->row_major, rt_type_bytes(&tensor->type));
+        writing->tensor = tensor;
+        rt_strided_load(tensor, writing->strided, append_piece, writing);
     }
 }
 
@@ -197,15 +205,10 @@ static void write_layers(Writing *writing, const RtPath *partial, RtManifest man
 void rt_state_write(const RtProcess *process, const RtSnapshot *snapshot, RtManifest manifest)
 {
     int64_t room = rt_state_largest_bytes(process->plan);
-    Writing writing = {process,
-                       process->options->checkpoint,
-                       manifest.step,
-                       snapshot->values,
-                       .strided = rt_map(room, "a checkpoint"),
-                       .row_major = rt_map(room, "a checkpoint")};
+    Writing writing = {process, process->options->checkpoint, manifest.step, snapshot->values,
+                       .strided = rt_map(room, "a checkpoint")};
     RtPath partial = rt_checkpoint_begin(writing.folder, manifest.step);
     write_layers(&writing, &partial, manifest);
     rt_checkpoint_commit(writing.folder, manifest.step);
     rt_unmap(writing.strided, room);
-    rt_unmap(writing.row_major, room);
 }

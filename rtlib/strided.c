@@ -2,8 +2,12 @@
  * adjacent in the strided order, and copies it in tiles, so that both sides use whole lines. */
 #include "rtlib/strided.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "rtlib/array.h"
 
+#define PIECE (1 << 20) /* floats */
 #define TILE_ROWS 32
 #define TILE_COLUMNS 240 /* not a power of two, so that a column spreads over the cache's sets */
 
@@ -49,6 +53,12 @@ static Matrix matrix_of(const RtTensor *tensor)
     return matrix;
 }
 
+/* The order is dense, so a single axis has a stride of 1. */
+static bool is_row_major(const Matrix *matrix)
+{
+    return matrix->rank <= 1;
+}
+
 /* The strided offset of a row-major index into the axes from `begin` to `end`. */
 static int64_t offset_of(const Matrix *matrix, int begin, int end, int64_t index)
 {
@@ -77,6 +87,12 @@ void rt_strided_store(const RtTensor *tensor, float *group, RtSource *source, co
 {
     Matrix matrix = matrix_of(tensor);
     float *strided = group + tensor->offset;
+    if (is_row_major(&matrix)) {
+#pragma omp parallel for
+        for (int64_t first = 0; first < matrix.columns; first += PIECE)
+            source(context, first, rt_least(PIECE, matrix.columns - first), strided + first);
+        return;
+    }
 #pragma omp parallel for
     for (int64_t index = 0; index < matrix.tiles; index++) {
         Tile tile;
@@ -90,20 +106,43 @@ void rt_strided_store(const RtTensor *tensor, float *group, RtSource *source, co
     }
 }
 
-void rt_strided_load(const RtTensor *tensor, const float *group, float *row_major)
+/* `band` gets whole rows of tiles, from `first_row` on. */
+static void load_band(const Matrix *matrix, const float *strided, int64_t first_row, int64_t rows,
+                      float *band)
 {
-    Matrix matrix = matrix_of(tensor);
-    const float *strided = group + tensor->offset;
+    int64_t begin = first_row / TILE_ROWS * matrix->tiles_across;
+    int64_t end = begin + rt_divide_up(rows, TILE_ROWS) * matrix->tiles_across;
 #pragma omp parallel for
-    for (int64_t index = 0; index < matrix.tiles; index++) {
+    for (int64_t index = begin; index < end; index++) {
         Tile tile;
         float values[TILE_ROWS][TILE_COLUMNS];
-        find_tile(&matrix, index, &tile);
+        find_tile(matrix, index, &tile);
         for (int j = 0; j < tile.columns; j++)
             for (int i = 0; i < tile.rows; i++)
                 values[i][j] = strided[tile.row_offsets[i] + tile.column_offsets[j]];
         for (int i = 0; i < tile.rows; i++)
-            for (int j = 0; j < tile.columns; j++)
-                row_major[tile.first + i * matrix.columns + j] = values[i][j];
+            memcpy(band + tile.first + (i - first_row) * matrix->columns, values[i],
+                   tile.columns * sizeof(float));
     }
+}
+
+void rt_strided_load(const RtTensor *tensor, const float *group, RtSink *sink, void *context)
+{
+    Matrix matrix = matrix_of(tensor);
+    const float *strided = group + tensor->offset;
+    if (is_row_major(&matrix)) {
+        for (int64_t first = 0; first < matrix.columns; first += PIECE)
+            sink(context, first, rt_least(PIECE, matrix.columns - first), strided + first);
+        return;
+    }
+    if (matrix.tiles == 0)
+        return;
+    int64_t most_rows = rt_divide_up(PIECE, TILE_ROWS * matrix.columns) * TILE_ROWS;
+    float *band = rt_allocate(rt_least(most_rows, matrix.rows) * matrix.columns, sizeof *band);
+    for (int64_t row = 0; row < matrix.rows; row += most_rows) {
+        int64_t rows = rt_least(most_rows, matrix.rows - row);
+        load_band(&matrix, strided, row, rows, band);
+        sink(context, row * matrix.columns, rows * matrix.columns, band);
+    }
+    free(band);
 }

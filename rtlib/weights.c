@@ -224,11 +224,12 @@ void rt_weights_load(RtProcess *process)
 
 /* A finite gradient can still overflow an update or a statistic. Minus infinity passes, since that
  * is what masks are made of. */
-void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *values, int64_t step)
+void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *values,
+                      int64_t count, int64_t step)
 {
     if (step == 0 || plan->groups[tensor->group].sum_versions == 0)
         return;
-    int64_t count = rt_extent(tensor->type.rank, tensor->type.dims, 1), sound = 0;
+    int64_t sound = 0;
     for (int64_t i = 0; i < count; i++)
         sound += values[i] < INFINITY;
     if (sound < count)
@@ -237,25 +238,33 @@ void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *v
                 tensor->name, step);
 }
 
-/* `row_major` has room for any tensor. */
-static void save_group(RtProcess *process, int group, const RtWriter *writer, float *row_major)
+typedef struct {
+    const RtProcess *process;
+    const RtWriter *writer;
+    int tensor;
+} Saving;
+
+static void save_piece(void *context, int64_t first, int64_t count, const float *values)
+{
+    const Saving *saving = context;
+    const RtPlan *plan = saving->process->plan;
+    int64_t offset = first * sizeof *values, bytes = count * sizeof *values;
+    rt_weights_check(plan, &plan->tensors[saving->tensor], values, count, saving->process->updates);
+    rt_writer_put(saving->writer, saving->tensor, offset, values, bytes);
+    for (int i = 0; i < plan->n_aliases; i++)
+        if (plan->aliases[i].tensor == saving->tensor)
+            rt_writer_put(saving->writer, plan->n_tensors + i, offset, values, bytes);
+}
+
+static void save_group(RtProcess *process, int group, const RtWriter *writer)
 {
     const RtPlan *plan = process->plan;
     float *version = rt_process_version(process, group, process->updates);
     int64_t bytes = plan->groups[group].size * sizeof(float);
     float *values = rt_device_borrow(process, version, bytes);
-    for (int i = 0; i < plan->n_tensors; i++) {
-        const RtTensor *tensor = &plan->tensors[i];
-        if (tensor->group != group)
-            continue;
-        rt_strided_load(tensor, values, row_major);
-        rt_weights_check(plan, tensor, row_major, process->updates);
-        rt_writer_put(writer, i, 0, row_major, rt_type_bytes(&tensor->type));
-        for (int j = 0; j < plan->n_aliases; j++)
-            if (plan->aliases[j].tensor == i)
-                rt_writer_put(writer, plan->n_tensors + j, 0, row_major,
-                              rt_type_bytes(&tensor->type));
-    }
+    for (int i = 0; i < plan->n_tensors; i++)
+        if (plan->tensors[i].group == group)
+            rt_strided_load(&plan->tensors[i], values, save_piece, &(Saving){process, writer, i});
     rt_device_give_back(process, version, bytes, values, false);
 }
 
@@ -264,20 +273,15 @@ void rt_weights_save(RtProcess *process, const char *path, const char *contents)
     const RtPlan *plan = process->plan;
     int n_entries = plan->n_tensors + plan->n_aliases;
     RtEntry *entries = rt_allocate(n_entries, sizeof *entries);
-    int64_t largest = 0;
-    for (int i = 0; i < plan->n_tensors; i++) {
+    for (int i = 0; i < plan->n_tensors; i++)
         entries[i] = (RtEntry){plan->tensors[i].name, plan->tensors[i].type};
-        largest = rt_most(largest, rt_type_bytes(&plan->tensors[i].type));
-    }
     for (int i = 0; i < plan->n_aliases; i++)
         entries[plan->n_tensors + i] =
             (RtEntry){plan->aliases[i].name, plan->tensors[plan->aliases[i].tensor].type};
     RtWriter *writer = rt_writer_open(process, path, n_entries, entries);
-    float *row_major = rt_map(largest, "saving the weights");
     for (int i = 0; i < plan->n_groups; i++)
         if (process->groups[i].team.self == 0 && plan->groups[i].versions)
-            save_group(process, i, writer, row_major);
-    rt_unmap(row_major, largest);
+            save_group(process, i, writer);
     free(entries);
     rt_writer_close(writer, true, contents);
 }

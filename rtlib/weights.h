@@ -8,8 +8,8 @@
 void rt_weights_load(RtProcess *process);
 /* Every process calls it together. The path and `contents` are as in writer.h. */
 void rt_weights_save(RtProcess *process, const char *path, const char *contents);
-/* Ends the run if training has spoilt a tensor's values, or its moments. */
+/* Ends the run if training has spoilt these values of a tensor, or of its moments. */
 void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *values,
-                      int64_t step);
+                      int64_t count, int64_t step);
 
 #endif

@@ -11,6 +11,7 @@
 #include "rtlib/transport/notes.h"
 
 #define MOST_NOTES_UNDER_WAY 8
+#define WORTH_SYNCING (1 << 20) /* bytes */
 
 struct RtWriter {
     RtProcess *process;
@@ -29,6 +30,9 @@ static void write_at(const RtWriter *writer, int64_t offset, const void *bytes, 
         if (written < 0)
             rt_fail("%s: cannot write it: %m", writer->path.text);
     }
+    /* Sets the disk going, so that little is left for the fsync, which reports any error. */
+    if (size >= WORTH_SYNCING)
+        sync_file_range(writer->descriptor, offset, size, SYNC_FILE_RANGE_WRITE);
 }
 
 static void send_part(int64_t offset, const char *bytes, int64_t size)

@@ -14,7 +14,7 @@ from support import tensor_files
 from support.command import HANG_SECONDS, ROOT, finish, pipecc, started
 from support.compare import assert_mentions, assert_same_training, same_bits
 from support.long_runs import ENDLESS, Job, contents, manifest_of, newest_step, stateful_model
-from support.model import SGD
+from support.model import SGD, Model
 from support.stages import compile_model, read_log
 from test_mpi import assert_same_run, here, mpi  # noqa: F401
 from test_runs import wait_until
@@ -179,9 +179,26 @@ def test_moments_are_in_the_models_layout(flushing, model):
         np.testing.assert_allclose(got[name], want, atol=1e-6)
 
 
-def test_first_format_still_opens(stashing, model):
-    """The folder is never to be made again: it stands for those that users have."""
-    job = Job(stashing, model)
+def test_tensors_of_several_pieces(tmp_path):
+    """The filters are kept channels-last, and the table as it comes."""
+    model = Model(batch=2, microbatch=1, optimizer=SGD | {"lr": 0})
+    filters = model.parameter("filters", model.normal(301, 500, 3, 3))
+    image = model.node("Conv", [model.rows("x", model.normal(2, 500, 4, 4)), filters], "image")
+    table = model.parameter("table", model.normal(2_200_001))
+    picked = model.node("Gather", [table, model.rows("index", np.array([[5], [7]]))], "picked")
+    model.squared_loss(model.node("Flatten", [image], "flat"), picked)
+    job = Job(compile_model(model, tmp_path, "--stages", 1, "--replicas", 2), model)
+    job.train(1)
+    assert same_bits(job.train(2, "--resume").weights, model.weights)
+
+
+def test_first_format_still_opens(tmp_path):
+    """The folder is never to be made again: it stands for those that users have.
+
+    Nothing is dropped out, since the masks are no part of the format.
+    """
+    model = stateful_model(dropout=0.0)
+    job = Job(compile_model(model, tmp_path, *STASHING), model)
     shutil.copytree(FIRST_FORMAT / "checkpoints", job.folder)
     shutil.copy(FIRST_FORMAT / "data.safetensors", job.files)
     got = job.train(12, "--resume")
