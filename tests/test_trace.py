@@ -65,7 +65,7 @@ def test_trace_has_every_action_on_its_own_track(traced):
         assert runs_of(tracks[name], "forward") == runs_of(tracks[name], "backward") == wanted
         assert Counter(s["name"] for s in tracks[name])["update"] == STEPS
     first, last = ({s["name"].split()[0] for s in tracks[name]} for name in TRACKS[::2])
-    assert {"reduce", "gather", "report"} <= first - last
+    assert {"reduce", "gather"} <= first - last and "report" in first & last
     assert runs_of(tracks[TRACKS[2]], "forward again")
 
 
