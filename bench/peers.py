@@ -148,12 +148,13 @@ def train_on_file(name: str, file: Path) -> float:
 
 
 def load_and_save(name: str, source: Path, copy: Path) -> float:
-    """The copy is synced, as pipecc's is."""
+    """Into fresh memory, as at the start of a run. The copy is synced, as pipecc's is."""
     torch.set_num_threads(CORES)
-    module = NETWORKS[name].module()
+    with torch.device("meta"):
+        module = NETWORKS[name].module()
 
     def step() -> None:
-        module.load_state_dict(safetensors.torch.load_file(source))
+        module.to_empty(device="cpu").load_state_dict(safetensors.torch.load_file(source))
         safetensors.torch.save_file(module.state_dict(), copy)
         with copy.open() as file:
             os.fsync(file)

@@ -176,7 +176,7 @@ CASES = {
     "predict-bert": Case("bert", measure=predicting),
     "evaluate": Case("resnet", measure=evaluating),
     "load-data": Case("linear", measure=loading_data),
-    "load-and-save": Case("vgg", measure=loading_and_saving),
+    "load-and-save": Case("vgg", "--stages 1", loading_and_saving),
 }
 
 
@@ -197,7 +197,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold pipecc and PyTorch to AVX2")
     parser.add_argument("--folder", type=Path, help="keep the exports and stages here")
     options = parser.parse_intermixed_args()
-    os.environ.update(AVX2_LIBRARIES if options.avx2 else {})
+    os.environ.update(AVX2_LIBRARIES if options.avx2 else {}, TRANSFORMERS_VERBOSITY="error")
     with tempfile.TemporaryDirectory() as scratch:
         options.folder = (options.folder or Path(scratch)).resolve()
         ratios = {name: compare(options, name) for name in options.cases}
