@@ -97,22 +97,19 @@ def time_pipecc(pipecc: str, name: str, folder: Path, steps: int) -> float:
     return WORKLOADS[name].batch / statistics.median(b - a for a, b in zip(ends, ends[1:]))
 
 
+def run_peer(name: str, *words: str) -> dict[str, float]:
+    layout = ["--channels-last"] if WORKLOADS[name].sample(1)[0].dim() == 4 else []
+    script = Path(__file__).with_name("pytorch_cpu.py")
+    return json.loads(output_of(sys.executable, script, name, *words, *layout).splitlines()[-1])
+
+
 def time_peers(name: str, everything: bool) -> dict[str, float]:
     """torch.compile is often the fastest, but takes minutes, so it is timed only on request."""
-    layout = ["--channels-last"] if WORKLOADS[name].sample(1)[0].dim() == 4 else []
-    rates = {}
-    for mode in ("single", "ddp", *PIPELINES):
-        for extra in ([], ["--compile"]) if everything else ([],):
-            line = output_of(
-                sys.executable,
-                Path(__file__).with_name("pytorch_cpu.py"),
-                name,
-                mode,
-                *layout,
-                *extra,
-            )
-            rates[" ".join([mode, *extra])] = json.loads(line.splitlines()[-1])["samples_per_s"]
-    return rates
+    return {
+        " ".join([mode, *extra]): run_peer(name, mode, *extra)["samples_per_s"]
+        for mode in ("single", "ddp", *PIPELINES)
+        for extra in (([], ["--compile"]) if everything else ([],))
+    }
 
 
 def compare(args: argparse.Namespace, name: str, folder: Path) -> tuple[float, float]:

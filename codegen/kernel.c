@@ -30,7 +30,7 @@ static int find_parameter(KernelPrinter *printer, const Node *node, bool writes)
 
 static const char *add_term(const char *sum, const char *index, int64_t stride)
 {
-    if (stride == 0)
+    if (stride == 0 || !index)
         return sum;
     return format("%s%s%s%s", sum, *sum ? " + " : "", index,
                   stride == 1 ? "" : format(" * %" PRId64, stride));

@@ -3,6 +3,9 @@
 
 #include "codegen/kernel.h"
 
+/* In elements. */
+enum { SHORTEST_FETCH = 16, FETCH_AHEAD = 1024, WORTH_FETCHING = 1 << 14, STILL_CACHED = 1 << 17 };
+
 static int64_t lane_extent(const Kernel *kernel)
 {
     return kernel->lanes ? kernel->loops[kernel->n_outer + kernel->n_reduced].extent : 0;
@@ -24,6 +27,53 @@ static void open_lanes(KernelPrinter *printer)
          has_short_block(printer->kernel) ? "lanes" : format("%" PRId64, printer->kernel->lanes));
 }
 
+static bool is_touched_before(const Step *step, const Touch *touch, int since)
+{
+    for (const Touch *other = step->touches; other < touch; other++)
+        if (other->sweep >= since && other->node->access.buffer == touch->node->access.buffer &&
+            other->node->access.offset == touch->node->access.offset)
+            return true;
+    return false;
+}
+
+/* Weights and their state lie in long runs, which need no help. */
+static bool is_seldom_cached(const Node *node)
+{
+    const Buffer *buffer = node->access.buffer;
+    bool passing = buffer->home == IN_TEMPORARY || buffer->home == IN_RECEIVED;
+    int64_t count = type_count(node->type);
+    return passing && (buffer->stashed ? count >= WORTH_FETCHING : count > 2 * STILL_CACHED);
+}
+
+/* Ahead of the innermost loop, fetches what a later run of it will read and write. A processor's
+ * own prefetching stops at the end of a page, and never learns short runs. */
+static void print_fetches(KernelPrinter *printer, int sweep)
+{
+    const Kernel *kernel = printer->kernel;
+    int last = kernel->n_outer + kernel->n_reduced - !kernel->lanes;
+    int64_t run = kernel->lanes ? kernel->lanes : kernel->loops[last].extent, swept = run;
+    bool blocked = kernel->lanes < lane_extent(kernel), by_blocks = blocked && !kernel->n_reduced;
+    if (run < SHORTEST_FETCH || run > FETCH_AHEAD || (!last && !by_blocks))
+        return;
+    for (int i = kernel->n_outer; i < last; i++)
+        swept *= kernel->loops[i].extent;
+    const char *index = printer->indices[last];
+    printer->indices[last] = blocked ? "block" : NULL;
+    const Step *step = printer->step;
+    for (const Touch *touch = step->touches; touch < step->touches + step->n_touches; touch++) {
+        const Node *node = touch->node;
+        Strides strides = strides_broadcast(node->type, node->access.strides);
+        int64_t stride = by_blocks ? run : strides.of[kernel->loops[last - 1].axis];
+        if (touch->block == &kernel->sweeps[sweep] && is_seldom_cached(node) && stride != 0 &&
+            strides.of[kernel->loops[last].axis] == 1 &&
+            !is_touched_before(step, touch, swept < STILL_CACHED ? 0 : sweep))
+            line(&printer->text, "RT_FETCH(%s + %s + %" PRId64 ", %" PRId64 ");",
+                 pointer_of(printer, node, touch->writes), position_of(printer, node),
+                 stride * divide_up(FETCH_AHEAD, run), run);
+    }
+    printer->indices[last] = index;
+}
+
 static void print_row_loops(KernelPrinter *printer, int sweep)
 {
     const Kernel *kernel = printer->kernel;
@@ -43,12 +93,16 @@ static void print_row_loops(KernelPrinter *printer, int sweep)
             first = format("part * %" PRId64 " / %" PRId64, extent, kernel->parts);
             last = format("(part + 1) * %" PRId64 " / %" PRId64, extent, kernel->parts);
         }
-        if (i == end - 1 && !kernel->lanes)
+        if (i == end - 1 && !kernel->lanes) {
+            print_fetches(printer, sweep);
             line(text, "#pragma omp simd%s", clauses);
+        }
         line(text, "for (int64_t r%d = %s; r%d < %s; r%d++) {", i, first, i, last, i);
     }
-    if (kernel->lanes)
+    if (kernel->lanes) {
+        print_fetches(printer, sweep);
         open_lanes(printer);
+    }
     print_block(printer, block, sweep);
     close_to(text, depth);
 }

@@ -3,8 +3,8 @@
 
 enum {
     VECTOR = 16,
-    MOST_LANES = 512,     /* of a reducing kernel, whose row values are arrays on the stack */
-    MAP_BLOCK = 8192,     /* lanes that a thread takes at a time where there is no outer loop */
+    MOST_LANES =
+        512, /* that are fetched at once; a reducing kernel has arrays of them on the stack */
     PART_OF_COLUMN = 256, /* terms that one accumulator adds up, which bounds its rounding */
     PART_OF_ROW = 8192,
     MOST_PARTIAL_SUMS = 4096,
@@ -28,10 +28,8 @@ void share_on_cpu(const Step *step, int64_t outer, int64_t row)
     const Loop *lane = &kernel->loops[kernel->n_outer + kernel->n_reduced];
     bool large = type_count(kernel->shape) >= WORTH_THREADS;
     if (kernel->lanes) {
-        if (kernel->axes)
+        if (kernel->axes || large)
             kernel->lanes = lanes_of(lane->extent);
-        else if (large && outer < ENOUGH_TO_SHARE)
-            kernel->lanes = MIN(lane->extent, MAP_BLOCK);
         outer *= divide_up(lane->extent, kernel->lanes);
     }
     kernel->parts = row / (kernel->lanes ? PART_OF_COLUMN : PART_OF_ROW);

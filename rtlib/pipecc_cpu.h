@@ -7,6 +7,15 @@
 #include "pipecc_calls.h"
 #include "pipecc_math.h"
 
+/* Starts loading `count` elements into the second-level cache. Any address is harmless. */
+#define RT_FETCH(address, count) rt_fetch_bytes(address, (count) * sizeof *(address))
+
+RT_INLINE void rt_fetch_bytes(const void *address, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i += RT_ALIGNMENT)
+        __builtin_prefetch((const char *)address + i, 0, 2);
+}
+
 void rt_matmul(const RtFrame *frame, const RtMatMul *product, const float *a, const float *b,
                void *cache, float *c);
 void rt_conv(const RtFrame *frame, const RtConv *conv, const float *x, const float *w, void *cache,

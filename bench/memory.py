@@ -1,0 +1,54 @@
+#!/usr/bin/env python3
+"""Set the peak memory of a two-stage pipeline beside that of PyTorch's, summed over processes.
+
+usage: memory.py PIPECC [WORKLOAD ...]
+"""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from cpu import PIPELINES, output_of, prepare, run_peer
+from workloads import WORKLOADS
+
+
+def peak_mib(*command: object) -> float:
+    """The high-water marks of the launcher and its stages. Shared pages count in each."""
+    peaks: dict[str, int] = {}
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as launcher:
+        own = str(launcher.pid)
+        while launcher.poll() is None:
+            with contextlib.suppress(OSError):
+                for pid in [own, *Path(f"/proc/{own}/task/{own}/children").read_text().split()]:
+                    if mark := re.search(
+                        r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()
+                    ):
+                        peaks[pid] = int(mark[1])
+            time.sleep(0.002)
+    if launcher.returncode:
+        sys.exit("the run failed")
+    return sum(peaks.values()) / 1024
+
+
+def compare(pipecc: str, name: str, folder: Path) -> None:
+    prepare(name, folder)
+    output_of(pipecc, folder / "model.json", "-o", folder / "stages", "--stages", 2)
+    run = [pipecc, "run", folder / "stages", "--data", folder / "data.safetensors"]
+    output_of(*run, "--steps", 0)  # builds the stages
+    ours = peak_mib(*run, "--init", folder / "init.safetensors", "--steps", 7)
+    theirs = min(run_peer(name, mode, "--seconds", "0")["peak_mib"] for mode in PIPELINES)
+    schedule = json.loads((folder / "stages/plan.json").read_text())["schedule"]
+    print(f"{name:14} {ours:5.0f} MiB ({schedule}), PyTorch {theirs:5.0f} MiB: {ours / theirs:.2f}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    for workload in sys.argv[2:] or WORKLOADS:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(sys.argv[1], workload, Path(scratch))
