@@ -5,7 +5,6 @@ usage: memory.py PIPECC [WORKLOAD ...]
 """
 
 import contextlib
-import json
 import re
 import subprocess
 import sys
@@ -37,13 +36,18 @@ def peak_mib(*command: object) -> float:
 
 def compare(pipecc: str, name: str, folder: Path) -> None:
     prepare(name, folder)
-    output_of(pipecc, folder / "model.json", "-o", folder / "stages", "--stages", 2)
-    run = [pipecc, "run", folder / "stages", "--data", folder / "data.safetensors"]
-    output_of(*run, "--steps", 0)  # builds the stages
-    ours = peak_mib(*run, "--init", folder / "init.safetensors", "--steps", 7)
     theirs = min(run_peer(name, mode, "--seconds", "0")["peak_mib"] for mode in PIPELINES)
-    schedule = json.loads((folder / "stages/plan.json").read_text())["schedule"]
-    print(f"{name:14} {ours:5.0f} MiB ({schedule}), PyTorch {theirs:5.0f} MiB: {ours / theirs:.2f}")
+    for schedule in ("auto", "1f1b"):
+        stages = folder / schedule
+        output_of(
+            pipecc, folder / "model.json", "-o", stages, "--stages", 2, "--schedule", schedule
+        )
+        run = [pipecc, "run", stages, "--data", folder / "data.safetensors"]
+        output_of(*run, "--steps", 0)  # builds the stages
+        ours = peak_mib(*run, "--init", folder / "init.safetensors", "--steps", 7)
+        print(
+            f"{name:13} {schedule} {ours:5.0f} MiB, {ours / theirs:.2f} of PyTorch's {theirs} MiB"
+        )
 
 
 if __name__ == "__main__":

@@ -18,10 +18,11 @@ static int64_t conv_packed_floats(const Node *node)
     Window w = window_of(node);
     int64_t in = w.in_channels / w.groups, out = w.out_channels / w.groups;
     int64_t columns = node->type.dims[1] / w.groups, rows = in * out / MAX(columns, 1);
-    if (node->inputs[1]->type.element == BF16)
-        return window_taps(&w) * w.groups * round_up(in, 64) * round_up(out, 64);
+    bool narrow = node->inputs[1]->type.element == BF16;
     if (in == 1 && out == 1)
-        return 0;
+        return narrow ? window_taps(&w) * round_up(w.groups, 64) : 0;
+    if (narrow)
+        return window_taps(&w) * w.groups * round_up(in, 64) * round_up(out, 64);
     return window_taps(&w) * w.groups * rows * round_up(columns, columns > 64 ? 64 : 16);
 }
 

@@ -20,7 +20,6 @@
 #endif
 
 enum { RT_LINE = 16 }; /* floats in a cache line */
-enum { RT_LANES = RT_LINE };
 
 /* Starts loading into the second-level cache. Any address is harmless. */
 RT_INLINE void rt_fetch(const float *address)
