@@ -6,6 +6,9 @@
 
 #include "passes/list.h"
 
+/* A larger model is verified after the last pass alone, which saves a tenth of its time. */
+enum { MOST_NODES_VERIFIED_OFTEN = 10000 };
+
 static const struct {
     const char *name;
     void (*on_task)(Program *program, Task *task);
@@ -64,7 +67,8 @@ static Program *run_passes(Program pattern, const char *dump)
                 passes[i].on_task(program, &program->tasks[kind]);
         if (dump && (!*dump || strcmp(dump, passes[i].name) == 0))
             program_print(program, passes[i].name, stdout);
-        program_verify(program, passes[i].name);
+        if (dump || i == LENGTH(passes) - 1 || program->model->n_nodes <= MOST_NODES_VERIFIED_OFTEN)
+            program_verify(program, passes[i].name);
     }
     return program;
 }
