@@ -68,6 +68,7 @@ if(PIPECC_CPU)
     target_compile_options(runtime PUBLIC -fopenmp)
     target_link_options(runtime PUBLIC -fopenmp)
     add_dependencies(pipecc runtime) # what it emits cannot be built without it
+    include(cmake/CpuCalls.cmake)
 endif()
 
 include(cmake/Mpi.cmake)

@@ -123,6 +123,7 @@ def measure(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     peak = torch.tensor([resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024])
     if not alone:
         dist.all_reduce(peak)
+        time.sleep(0.2)  # or Gloo can deadlock as it shuts down
         dist.destroy_process_group()
     if rank == 0:
         rate = WORKLOADS[args.workload].batch / statistics.median(times[2:])

@@ -1,10 +1,6 @@
 # Writes pipeccConfig.cmake beside the pipecc executable, with everything that this configure
 # found filled in, so that configuring a folder of CPU stages has nothing left to search for.
 
-if(PIPECC_CPU AND NOT TARGET calls_portable)
-    include(${CMAKE_CURRENT_LIST_DIR}/CpuCalls.cmake)
-endif()
-
 set(STAGE_FLAGS ${PIPECC_COMPILE_FLAGS} ${PIPECC_MATH_FLAGS} -O2 -fopenmp -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|i.86)$")
     list(APPEND STAGE_FLAGS -mprefer-vector-width=512)

@@ -1,16 +1,11 @@
 #include "frontend/options.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "frontend/flag_values.h"
+#include "frontend/help.h"
 #include "frontend/json.h"
 #include "frontend/model_file.h"
 #include "frontend/settings.h"
@@ -20,63 +15,8 @@
 #include "passes/passes.h"
 #include "rtlib/launch.h"
 
-static const char usage[] =
-    "usage: pipecc MODEL -o DIR [COMPILE FLAGS]        write a model's stages into DIR\n"
-    "       pipecc run DIR --data FILE [RUN FLAGS]     build them if needed, and run them\n"
-    "       pipecc train MODEL --data FILE [FLAGS]     do both, with the flags of both\n"
-    "       pipecc verify DIR --data FILE [FLAGS]      compare its layout with one plain stage\n"
-    "       pipecc convert MODEL -o FILE.json          write it as a plain model file, with "
-    "weights\n"
-    "       pipecc profile MODEL -o FILE.json          time its kernels here, for --cluster\n"
-    "       pipecc operators                           list the operators a model may use\n";
-
-static const char compile_help[] =
-    "  -o DIR               where the stages go (default for train: MODEL's name + -stages)\n"
-    "  --stages N           let the compiler cut the model into N stages (default: 2)\n"
-    "  --cuts NODE,...      cut after these nodes, or calls of blocks\n"
-    "  --replicas R         processes for every stage, or R0,R1,... for each (default: 1)\n"
-    "  --workers N          let the compiler choose stages, replicas and schedule for N processes\n"
-    "  --cluster FILE       the devices and links to plan for, or a profile\n"
-    "  --schedule NAME      the order of forwards and backwards (default: auto)\n"
-    "  --recompute MODE     never, except-last, always or auto (default: auto)\n"
-    "  --memory SIZE        the most that one process may use, such as 512M or 2GiB\n"
-    "  --batch B            rows in a step\n"
-    "  --microbatch B       rows in a microbatch (default: the batch)\n"
-    "  --sync-batchnorm     normalize over the microbatches that replicas run side by side\n"
-    "  --deferred-batchnorm take running statistics from the whole batch\n"
-    "  --channel-slots N    messages that fit between two processes (default: as needed)\n"
-    "  --target NAME        where the stages run: cpu or cuda (default: cpu)\n"
-    "  --precision NAME     f32, bf16, or for cuda also tf32 (default: f32)\n"
-    "  --dump-ir[=PASS]     print the IR after every pass, or after one\n"
-    "  --dump-format NAME   text, or dot for Graphviz (default: text)\n"
-    "  --freeze PATTERN     do not train the parameters that match, such as 'encoder.*'\n"
-    "  --train PATTERN      train those that match; given first, it freezes all others\n"
-    "  --optimizer NAME     sgd, adam or adamw (default: sgd)\n"
-    "  --lr X               the learning rate (default: 0.001)\n"
-    "  --momentum X         for sgd\n"
-    "  --betas X,Y          for adam and adamw\n"
-    "  --eps X              for adam and adamw\n"
-    "  --weight-decay X     as PyTorch applies it for the optimizer\n"
-    "  --no-decay PATTERN   spare the parameters that match from weight decay\n"
-    "  --clip-norm X        the largest norm of the whole gradient\n"
-    "For a graph from ONNX:\n"
-    "  --dim NAME=SIZE      the size of an open axis\n"
-    "  --loss NAME          cross-entropy, mse or bce, or the name of an output that is the loss\n"
-    "  --loss-output NAME   the output that the loss judges (default: the first)\n"
-    "  --label NAME         the name of the labels in the data (default: label)\n"
-    "  --class-axis N       1 or -1 (default: -1 for an output of three axes, otherwise 1)\n"
-    "  --ignore-index N     a label that does not count (default: -100)\n"
-    "  --label-smoothing X  the share of the target that is spread over all classes\n"
-    "  --training-mode      train the batch norms and dropout of an export in evaluation mode\n";
-
-static const char verify_help[] =
-    "  --dump NAME          save this value or parameter, and its gradient; may be repeated\n"
-    "  -o FILE              where those go (default: DIR/dump.safetensors)\n"
-    "  --tolerance X        the largest relative error (default: 0.001 for f32)\n";
-
 #define COMMAND_NAMES WORDS("run", "train", "convert", "operators", "profile", "verify")
 #define PROFILE_FLAGS WORDS("--data", "--init", "--steps", "--threads")
-#define VERIFY_FLAGS WORDS("--data", "--init", "--steps", "--threads", "--seed", "--no-shuffle")
 
 typedef enum {
     FLAG_DUMPED,
@@ -162,89 +102,14 @@ static const char *const flag_names[N_FLAGS + 1] = {
     [FLAG_DEFERRED_BATCHNORM] = "--deferred-batchnorm",
 };
 
-__attribute__((format(printf, 1, 2))) static _Noreturn void usage_error(const char *pattern, ...)
-{
-    va_list arguments;
-    va_start(arguments, pattern);
-    fputs("pipecc: error: ", stderr);
-    vfprintf(stderr, pattern, arguments);
-    fputs(NOTE "--help shows the usage and lists the flags\n", stderr);
-    va_end(arguments);
-    exit(2);
-}
-
 void add_word(Words *words, const char *word)
 {
     PUSH(permanent, words->items, words->count, format("%s", word));
 }
 
-static const char *const *all_names(const char *(*name_at)(int index))
-{
-    const char **names = NULL;
-    int count = 0;
-    do {
-        const char *name = name_at(count);
-        PUSH(permanent, names, count, name);
-    } while (names[count - 1]);
-    return names;
-}
-
 static const char *target_name(int index)
 {
     return index < N_TARGETS ? targets[index].name : NULL;
-}
-
-static _Noreturn void show_help(void)
-{
-    printf("%s\nCompile flags, which override the model file:\n%s\nRun flags:\n%s\n", usage,
-           compile_help, rt_options_help);
-    printf("Flags of verify, beside %s:\n%s\n", words_text(VERIFY_FLAGS), verify_help);
-    printf("Schedules: %s\n", words_text(all_names(schedule_name)));
-    printf("Passes: %s\n", words_text(all_names(pass_name)));
-    exit(0);
-}
-
-static int64_t parse_count(const char *flag, const char *text, int64_t most)
-{
-    char *end;
-    errno = 0;
-    int64_t count = strtoll(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || errno || count < 1 || count > most)
-        usage_error("%s needs a whole number from 1 to %" PRId64 ", not %s", flag, most,
-                    quoted(text));
-    return count;
-}
-
-static const char *nearest_text(const char *word, const char *const *choices)
-{
-    Suggestion suggestion = {.word = word};
-    for (; *choices; choices++)
-        suggestion_consider(&suggestion, *choices);
-    return suggestion_text(&suggestion);
-}
-
-static int parse_choice(const char *flag, const char *text, const char *const *choices)
-{
-    int index = find_word(text, choices);
-    if (index < 0)
-        usage_error("%s needs one of %s, not %s%s", flag, words_text(choices), quoted(text),
-                    nearest_text(text, choices));
-    return index;
-}
-
-static const char **parse_list(const char *flag, const char *text, int *count)
-{
-    const char **items = NULL;
-    *count = 0;
-    for (char *rest = format("%s", text); rest;) {
-        const char *item = strsep(&rest, ",");
-        if (!*item)
-            usage_error("%s has an empty item in %s", flag, quoted(text));
-        if (*count == MAX_PROCESSES - 1)
-            usage_error("%s has more than %d items", flag, *count);
-        PUSH(permanent, items, *count, item);
-    }
-    return items;
 }
 
 static void parse_replicas(const char *flag, const char *text, Settings *settings)
@@ -253,33 +118,6 @@ static void parse_replicas(const char *flag, const char *text, Settings *setting
     settings->replicas = NEW(permanent, int, settings->n_replicas);
     for (int i = 0; i < settings->n_replicas; i++)
         settings->replicas[i] = (int)parse_count(flag, items[i], MAX_PROCESSES);
-}
-
-static json_t *parse_number(const char *flag, const char *text)
-{
-    char *end;
-    double number = strtod(text, &end);
-    if (end == text || *end || !isfinite(number))
-        usage_error("%s needs a number, not %s", flag, quoted(text));
-    return json_real(number);
-}
-
-static double parse_positive(const char *flag, const char *text)
-{
-    json_t *parsed = parse_number(flag, text);
-    double number = json_real_value(parsed);
-    json_decref(parsed);
-    if (number <= 0)
-        usage_error("%s needs a number above 0, not %s", flag, quoted(text));
-    return number;
-}
-
-static json_t *parse_name(const char *flag, const char *text)
-{
-    json_t *name = json_string(text);
-    if (!name)
-        usage_error("%s needs UTF-8 text", flag);
-    return name;
 }
 
 /* The object under a key, which is made if it is not there. */
@@ -554,10 +392,8 @@ static Command parse_command(const char *word)
 
 Options options_parse(int n_words, char *const *words)
 {
-    if (n_words < 1) {
-        fprintf(stderr, "%s--help lists the flags\n", usage);
-        exit(2);
-    }
+    if (n_words < 1)
+        show_usage();
     for (int i = 0; i < n_words; i++)
         if (find_word(words[i], WORDS("--help", "-h")) >= 0)
             show_help();

@@ -42,16 +42,8 @@ RT_INLINE void tile(Job *job, int64_t row, int64_t column, int rows, int vectors
     int64_t columns = p->columns - column;
     bool add = p->add;
     RT_UNROLLED
-    for (int i = 0; i < rows; i++) {
-        float *c = p->c + offset_of(p->c_row, row + i) + column;
-        RT_UNROLLED
-        for (int j = 0; j < vectors; j++) {
-            int64_t count = floats_from(j, vectors, columns);
-            if (add)
-                sums[i][j] += load_some(c + j * LANES, count);
-            store_some(c + j * LANES, sums[i][j], count);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        store_sums(p->c + offset_of(p->c_row, row + i) + column, sums[i], vectors, columns, add);
 }
 
 RT_INLINE void row_of_tiles(Job *job, int64_t row, int rows, bool listed)

@@ -38,14 +38,24 @@ typedef struct {
     int64_t b_column; /* it or the stride of b_inner is 1, or else b_inner is listed */
 } RtProduct;
 
+/* Ends a tile's row: `vectors` is a constant, and `columns` counts to the end of the result's. */
+RT_INLINE void store_sums(float *c, const Vector *sums, int vectors, int64_t columns, bool add)
+{
+    RT_UNROLLED
+    for (int j = 0; j < vectors; j++) {
+        int64_t count = floats_from(j, vectors, columns);
+        store_some(c + j * LANES, add ? sums[j] + load_some(c + j * LANES, count) : sums[j], count);
+    }
+}
+
 /* Memory to fetch during the arithmetic, as far as time allows. */
 typedef struct {
     const float *address;
     int64_t floats;
 } RtUpcoming;
 
-/* Here b is in panels of PANEL columns, `b_panel` floats apart, whatever b_column says. Its rows are
- * a stride apart, and can be read in whole vectors. */
+/* Here b is in panels of PANEL columns, `b_panel` floats apart, whatever b_column says. Its rows
+ * are a stride apart, and can be read in whole vectors. */
 void rt_multiply_block(const RtProduct *product, int64_t b_panel, RtUpcoming upcoming);
 
 #endif

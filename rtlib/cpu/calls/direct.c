@@ -90,25 +90,30 @@ static int64_t first_pixel(const RtStrip *strip)
     return strip->first_line * (strip->pixels / strip->lines);
 }
 
+/* For products whose b and c both have a column for each filter. */
+static Groups groups_of_filters(const RtConv *conv)
+{
+    int64_t filters = conv->filters / conv->groups;
+    return (Groups){{.columns = filters,
+                     .b_inner.stride = conv->filters,
+                     .b_column = 1,
+                     .c_row.stride = conv->filters},
+                    conv->groups,
+                    .a_step = conv->window.channels / conv->groups,
+                    .b_step = filters,
+                    .c_step = filters};
+}
+
 static void forward(const RtFrame *frame, const RtConv *conv, const float *x, const float *w,
                     void *cache, float *y)
 {
     const RtWindow *window = &conv->window;
-    int64_t channels = window->channels / conv->groups, filters = conv->filters / conv->groups;
-    Groups groups = {{.columns = filters,
-                      .inner = rt_volume(window, window->kernel) * channels,
-                      .a = x,
-                      .b = w,
-                      .c = y,
-                      .b_inner.stride = conv->filters,
-                      .b_column = 1,
-                      .c_row.stride = conv->filters},
-                     conv->groups,
-                     .a_step = channels,
-                     .b_step = filters,
-                     .c_step = filters};
-    groups.packed = open_cache(frame, conv, window->channels, filters, cache);
+    int64_t channels = window->channels / conv->groups;
+    Groups groups = groups_of_filters(conv);
     RtProduct *product = &groups.product;
+    groups.packed = open_cache(frame, conv, window->channels, product->columns, cache);
+    product->inner = rt_volume(window, window->kernel) * channels;
+    product->b = w;
     for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_inner);) {
         product->rows = strip.pixels;
         product->a = strip.x;
@@ -187,19 +192,12 @@ static void add_filter_grad(const RtFrame *frame, const RtConv *conv, const floa
                             const float *dy, float *dw)
 {
     const RtWindow *window = &conv->window;
-    int64_t channels = window->channels / conv->groups, filters = conv->filters / conv->groups;
-    Groups groups = {{.rows = rt_volume(window, window->kernel) * channels,
-                      .columns = filters,
-                      .add = true,
-                      .c = dw,
-                      .b_inner.stride = conv->filters,
-                      .b_column = 1,
-                      .c_row.stride = conv->filters},
-                     conv->groups,
-                     .a_step = channels,
-                     .b_step = filters,
-                     .c_step = filters};
+    int64_t channels = window->channels / conv->groups;
+    Groups groups = groups_of_filters(conv);
     RtProduct *product = &groups.product;
+    product->rows = rt_volume(window, window->kernel) * channels;
+    product->add = true;
+    product->c = dw;
     for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_row);) {
         product->inner = strip.pixels;
         product->a = strip.x;
