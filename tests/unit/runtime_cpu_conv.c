@@ -95,6 +95,11 @@ int main(void)
         conv.packing = draw_packing((depth + 63 * taps) * (conv.filters + 63));
         test_conv(&conv);
     }
+    /* Strides far longer than the input must cost nothing. */
+    test_conv(&(RtConv){
+        .window = {2, 1, 3, {4, 5}, {1, 1}, {2, 3}, {1 << 20, 1 << 20}, {1, 1}, {1, 0}, {0, 0}},
+        .filters = 2,
+        .groups = 1});
     /* Several strips, which end within an image. */
     for (int64_t groups = 1; groups <= 48; groups += 47)
         test_conv(&(RtConv){

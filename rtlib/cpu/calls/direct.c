@@ -160,7 +160,7 @@ static void input_grad(const RtFrame *frame, const RtConv *conv, const float *dy
     const RtWindow *whole = &conv->window;
     int64_t channels = whole->channels / conv->groups, filters = conv->filters / conv->groups;
     RtPacked unused = open_cache(frame, conv, conv->filters, channels, cache);
-    for (int64_t index = 0; index < rt_volume(whole, whole->stride); index++) {
+    for (int64_t index = 0; index < rt_phases(whole); index++) {
         RtPhase phase = rt_phase(conv, index);
         Groups groups = {{.columns = channels,
                           .inner = rt_volume(whole, phase.window.kernel) * filters,

@@ -26,7 +26,7 @@ typedef struct {
     int64_t first_tap[RT_MAX_SPATIAL], tap_step[RT_MAX_SPATIAL];
 } RtPhase;
 
-/* There are as many as the product of the strides. */
+int64_t rt_phases(const RtWindow *window);
 RtPhase rt_phase(const RtConv *conv, int64_t index);
 
 /* Some of a window's outputs, with all the input that they see, padding included. The floats under
