@@ -18,8 +18,9 @@ from support.stages import Stages, Trained, emitted_files
 
 
 def compiled(file, folder, *flags):
+    """All but the recipe, which names the file."""
     pipecc(file, "-o", folder, *flags)
-    return emitted_files(folder)
+    return {name: data for name, data in emitted_files(folder).items() if name != "recipe.bin"}
 
 
 def refusal(file, *flags):

@@ -211,7 +211,7 @@ PATTERNS = {
         "Div",
     ),
     "not_rms": ([node("Neg", "x", "n"), *rms("n"), node("Div", "x d", "y")], "Div", "Normalize"),
-    "causal": (attention(*triangle()), "LessOrEqual", "Add"),
+    "causal": (attention(*triangle()), "Attend", "Softmax"),
     "not_causal": (attention(*triangle(upper=0)), "Add", "IsNaN"),
     "group_norm": (
         [
