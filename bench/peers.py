@@ -29,7 +29,7 @@ processes.set_forkserver_preload(["peers"])
 
 def apart(function: Callable[..., float], *arguments: Any, ranks: int = 0) -> float:
     """With `ranks`, there are that many processes, and each gets its rank as well."""
-    extras = [(rank,) for rank in range(ranks)] or [()]
+    extras: list[tuple[int, ...]] = [(rank,) for rank in range(ranks)] or [()]
     with ProcessPoolExecutor(len(extras), processes) as pool:
         return max(
             job.result() for job in [pool.submit(function, *arguments, *extra) for extra in extras]

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,7 +206,11 @@ def test_silent_peer_ends_the_run(stages, model):
         environment(PIPECC_TIMEOUT=10),
         test_runs.endless_run(stages, model) as (run, processes, _),
     ):
+        os.kill(run.pid, signal.SIGSTOP)  # or the launcher would notice before the watchdog
         os.kill(process_of(processes, 1), signal.SIGSTOP)
+        others = [Path(f"/proc/{pid}/status") for pid in processes if pid != run.pid]
+        test_runs.wait_until(lambda: any("zombie" in path.read_text() for path in others), 120)
+        os.kill(run.pid, signal.SIGCONT)
         assert_mentions(finish(run, status=1), "no stage has made progress", "PIPECC_TIMEOUT")
 
 

@@ -10,7 +10,7 @@ typedef struct {
 
 RT_INLINE Integers beats(Vector value, Vector best)
 {
-    return (value > best) | (value != value);
+    return (value > best) | (value != value); /* NOLINT(misc-redundant-expression): a NaN */
 }
 
 static float reciprocal_of_divisor(const RtPool *pool, const RtSweep *span)

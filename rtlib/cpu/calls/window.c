@@ -31,7 +31,7 @@ int64_t rt_phases(const RtWindow *window)
 RtPhase rt_phase(const RtConv *conv, int64_t index)
 {
     const RtWindow *whole = &conv->window;
-    RtPhase phase = {.window = {whole->rank, whole->rows, conv->filters}};
+    RtPhase phase = {.window = {whole->rank, whole->rows, .channels = conv->filters}};
     RtWindow *w = &phase.window;
     for (int axis = whole->rank - 1; axis >= 0; index /= phases_along(whole, axis--)) {
         int64_t stride = whole->stride[axis],
