@@ -53,7 +53,8 @@ class Trial:
     def __init__(self, options: argparse.Namespace, name: str, case: "Case") -> None:
         self.options, self.case, self.network = options, case, NETWORKS[case.network]
         self.folder = options.folder / case.network
-        self.stages, model = self.folder / name, self.folder / "export.json"
+        self.stages = self.folder / (name + "-avx2" * options.avx2)  # a build keeps its flags
+        model = self.folder / "export.json"
         if not model.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             inputs = self.network.sample(self.network.microbatch)[0]
