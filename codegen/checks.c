@@ -15,11 +15,6 @@ static const char *maker_text(const ModelNode *origin, Phase phase)
     return format("the %s of node %s (%s)", part, quoted(origin->name), printable(origin->op));
 }
 
-static const char *numbers(int count, const int64_t *values)
-{
-    return count ? list_text(count, values, ", ") : "0";
-}
-
 /* `shown` gives the name, the origin, the type and the strides. */
 static void print_watch(Printer *printer, const char *role, Node shown, const char *address)
 {
@@ -31,7 +26,7 @@ static void print_watch(Printer *printer, const char *role, Node shown, const ch
          c_string(maker_text(shown.origin, printer->routine->phase)), shown.origin->position,
          type.element == BF16 ? "true" : "false",
          elements[type.element == BF16 ? F32 : type.element].runtime, type.rank,
-         numbers(type.rank, type.dims), numbers(type.rank, shown.access.strides.of));
+         c_numbers(type.rank, type.dims), c_numbers(type.rank, shown.access.strides.of));
     line(&printer->body, "rt_watch(frame, &watched, %s);", address);
     line(&printer->body, "}");
 }

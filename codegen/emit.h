@@ -42,6 +42,8 @@ const char *new_symbol(Table *scope, const Table *other, const char *name);
 const char **symbol_of(Table *symbols, const void *object);
 const char *in_comment(const char *text);
 const char *c_scalar(Element element, Scalar value);
+/* What goes between an initialiser's braces, which may not be empty. */
+const char *c_numbers(int count, const int64_t *values);
 const char *message_type(const Task *task, int channel);
 /* Declares a struct's member for a value, and keeps its symbol for the object. */
 void print_member(Text *text, Table *scope, const char **symbol, const char *name, Type type,

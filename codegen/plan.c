@@ -3,15 +3,10 @@
 
 #include "codegen/emit.h"
 
-static const char *numbers(int count, const int64_t *values)
-{
-    return count ? list_text(count, values, ", ") : "0";
-}
-
 static const char *c_type(Type type)
 {
     return format("{%s, %d, {%s}}", elements[type.element].runtime, type.rank,
-                  numbers(type.rank, type.dims));
+                  c_numbers(type.rank, type.dims));
 }
 
 static const char *c_bool(bool value)
@@ -34,7 +29,7 @@ static const char *int_array(int count, const int *values)
     int64_t *wide = NEW(permanent, int64_t, count);
     for (int i = 0; i < count; i++)
         wide[i] = values[i];
-    return format("(const int[]){%s}", numbers(count, wide));
+    return format("(const int[]){%s}", c_numbers(count, wide));
 }
 
 static void print_interface(const Program *program, Text *text)
@@ -72,7 +67,7 @@ static void print_state(const Program *program, Text *text)
             const Tensor *t = model->tensors[i];
             Strides strides = t->laid_out ? t->strides : strides_row_major(t->type);
             line(text, "{%s, %s, %d, %" PRId64 ", {%s},", c_string(t->name), c_type(t->type),
-                 t->group->index, t->offset, numbers(t->type.rank, strides.of));
+                 t->group->index, t->offset, c_numbers(t->type.rank, strides.of));
             line(text, " %s, %s, %s},", inits[t->init.kind],
                  c_scalar(F32, scalar_from_real(F32, t->init.value)), c_bool(t->init_stated));
         }

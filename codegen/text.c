@@ -157,6 +157,11 @@ const char *c_scalar(Element element, Scalar value)
     return format("%" PRId64, value.whole);
 }
 
+const char *c_numbers(int count, const int64_t *values)
+{
+    return count ? list_text(count, values, ", ") : "0";
+}
+
 const char *message_type(const Task *task, int channel)
 {
     const char *name = task_names[task->kind];

@@ -22,20 +22,12 @@ int64_t parse_count(const char *flag, const char *text, int64_t most)
     return count;
 }
 
-const char *nearest_text(const char *word, const char *const *choices)
-{
-    Suggestion suggestion = {.word = word};
-    for (; *choices; choices++)
-        suggestion_consider(&suggestion, *choices);
-    return suggestion_text(&suggestion);
-}
-
 int parse_choice(const char *flag, const char *text, const char *const *choices)
 {
     int index = find_word(text, choices);
     if (index < 0)
         usage_error("%s needs one of %s, not %s%s", flag, words_text(choices), quoted(text),
-                    nearest_text(text, choices));
+                    suggest_word(text, choices));
     return index;
 }
 

@@ -12,7 +12,4 @@ const char **parse_list(const char *flag, const char *text, int *count);
 json_t *parse_number(const char *flag, const char *text);
 json_t *parse_name(const char *flag, const char *text);
 
-/* Asks whether the nearest choice was meant, or is empty if none is near. */
-const char *nearest_text(const char *word, const char *const *choices);
-
 #endif

@@ -112,7 +112,7 @@ int find_word(const char *word, const char *const *words)
     return -1;
 }
 
-static const char *suggest_word(const char *word, const char *const *words)
+const char *suggest_word(const char *word, const char *const *words)
 {
     Suggestion suggestion = {.word = word};
     for (int i = 0; words[i]; i++)

@@ -39,6 +39,8 @@ int read_choice(const char *place, const char *what, const json_t *value,
 
 /* "a, b, c" */
 const char *words_text(const char *const *words);
+/* Asks whether the nearest of the words was meant, or is empty if none is near. */
+const char *suggest_word(const char *word, const char *const *words);
 /* The index of the word, or -1. */
 int find_word(const char *word, const char *const *words);
 

@@ -384,7 +384,7 @@ static void complete(Options *options)
 static Command parse_command(const char *word)
 {
     int index = find_word(word, COMMAND_NAMES); /* in the order of the commands that have a word */
-    const char *hint = nearest_text(word, COMMAND_NAMES);
+    const char *hint = suggest_word(word, COMMAND_NAMES);
     if (index < 0 && *hint && !strpbrk(word, "-./") && access(word, F_OK) != 0)
         usage_error("%s is no command and no file%s", quoted(word), hint);
     return (Command)(COMMAND_RUN + index);

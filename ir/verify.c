@@ -1,8 +1,6 @@
 /* The rules that hold after every pass, each from the pass that first sets it up. */
 #include "ir/program.h"
 
-enum { LOOK_AHEAD = 16 }; /* nodes */
-
 static bool broadcasts_to(Type from, Type to)
 {
     for (int axis = 0; axis < from.rank; axis++)
@@ -61,18 +59,10 @@ static const char *node_fault(const Task *task, const Node *node)
     return fault;
 }
 
-/* A large graph is far from the cache, and the wait for it would be most of the verifier's time. */
-static inline __attribute__((always_inline)) void fetch_node(const Graph *graph, int id)
-{
-    for (size_t byte = 0; id < graph->n_nodes && byte <= sizeof(Node); byte += ALIGNMENT)
-        __builtin_prefetch((const char *)graph->nodes[id] + byte);
-}
-
 void program_verify(const Program *program, const char *pass)
 {
     for (const Task *task = program->tasks; task < program->tasks + RT_TASKS; task++) {
         EACH_NODE (node, &task->graph) {
-            fetch_node(&task->graph, node->id + LOOK_AHEAD);
             const char *fault = node_fault(task, node);
             if (fault)
                 fail(node->origin->place, "internal fault: after the %s pass, a %s in the %s %s %s",
