@@ -48,7 +48,7 @@ target_link_libraries(codegen PUBLIC ir Jansson::Jansson)
 
 # It reads files of tensors with the runtime's code. resolv is the C library's home of base64.
 add_globbed_library(frontend frontend/*.c frontend/onnx/*.c
-    rtlib/array.c rtlib/mapping.c rtlib/safetensors.c rtlib/support.c)
+    rtlib/tensors/array.c rtlib/tensors/mapping.c rtlib/tensors/safetensors.c rtlib/support.c)
 target_link_libraries(frontend PUBLIC ir Jansson::Jansson Nanopb::decoder resolv)
 
 # Apart from the runtime, so that the pipecc command does not load oneDNN.
@@ -60,8 +60,8 @@ target_link_libraries(pipecc PRIVATE frontend passes codegen launcher)
 
 # The runtime of CUDA stages is built on demand: see cmake/cuda.
 if(PIPECC_CPU)
-    add_globbed_library(runtime rtlib/*.c rtlib/data/*.c rtlib/transport/*.c rtlib/cpu/*.c
-        rtlib/bf16/*.c)
+    add_globbed_library(runtime rtlib/*.c rtlib/checkpoint/*.c rtlib/data/*.c rtlib/measure/*.c
+        rtlib/report/*.c rtlib/tensors/*.c rtlib/transport/*.c rtlib/cpu/*.c rtlib/bf16/*.c)
     target_compile_options(runtime PRIVATE -O3 ${PIPECC_MATH_FLAGS})
     target_link_libraries(runtime PUBLIC Jansson::Jansson ZLIB::ZLIB DNNL::dnnl m dl)
     # By flag and not by path: oneDNN may bring a libgomp, which then rightly hides the system's.

@@ -8,7 +8,7 @@
 #include "codegen/codegen.h"
 #include "codegen/emit.h"
 #include "codegen/marks.h"
-#include "rtlib/profile.h"
+#include "rtlib/measure/profile.h"
 
 static const char *print_cmake(const Program *program, bool has_constants)
 {

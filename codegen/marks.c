@@ -1,11 +1,11 @@
-/* Says what each time mark follows, for `pipecc run --profile`. rtlib/profile.h has the format. */
+/* Says what each time mark follows, for `--profile`. rtlib/measure/profile.h has the format. */
 #include "codegen/marks.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "codegen/emit.h"
-#include "rtlib/profile.h"
+#include "rtlib/measure/profile.h"
 
 enum { MOST_NAMED = 3 };
 

@@ -5,7 +5,7 @@
 
 #include "codegen/emit.h"
 #include "codegen/marks.h"
-#include "rtlib/tally.h"
+#include "rtlib/measure/tally.h"
 
 typedef struct {
     const Program *program;

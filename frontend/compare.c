@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "codegen/emit.h"
-#include "rtlib/safetensors.h"
+#include "rtlib/tensors/safetensors.h"
 
 enum { MOST_LISTED = 20 };
 #define FLOOR_SHARE 0.01

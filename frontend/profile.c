@@ -9,7 +9,7 @@
 #include "passes/passes.h"
 #include "rtlib/host.h"
 #include "rtlib/launch.h"
-#include "rtlib/tally.h"
+#include "rtlib/measure/tally.h"
 
 #define USUAL_STEPS "12"
 

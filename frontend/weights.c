@@ -5,7 +5,7 @@
 
 #include "frontend/reader.h"
 #include "ir/diagnostic.h"
-#include "rtlib/safetensors.h"
+#include "rtlib/tensors/safetensors.h"
 
 /* The runtime's reader of safetensors ends with this. */
 void rt_fail(const char *format, ...)

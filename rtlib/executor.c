@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "rtlib/device.h"
-#include "rtlib/timing.h"
+#include "rtlib/measure/timing.h"
 #include "rtlib/workspace.h"
 
 typedef struct {

@@ -4,9 +4,9 @@
 
 #include "rtlib/device.h"
 #include "rtlib/executor.h"
+#include "rtlib/measure/timing.h"
 #include "rtlib/tasks.h"
-#include "rtlib/timing.h"
-#include "rtlib/writer.h"
+#include "rtlib/tensors/writer.h"
 
 static RtEntry entry_for(const RtOutput *output, const RtData *data)
 {

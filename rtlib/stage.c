@@ -3,7 +3,7 @@
 
 #include "rtlib/files.h"
 #include "rtlib/launch.h"
-#include "rtlib/tally.h"
+#include "rtlib/measure/tally.h"
 #include "rtlib/tasks.h"
 #include "rtlib/weights.h"
 

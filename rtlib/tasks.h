@@ -3,8 +3,8 @@
 #ifndef RTLIB_TASKS_H
 #define RTLIB_TASKS_H
 
-#include "rtlib/log.h"
 #include "rtlib/process.h"
+#include "rtlib/report/log.h"
 
 /* Loads the weights or resumes, and trains for as long as the options say, with the evaluations
  * and checkpoints on the way. Returns false if a signal cut that short. */

@@ -1,10 +1,10 @@
 /* Training: where it starts and ends, and what happens between its steps. */
 #include <inttypes.h>
 
-#include "rtlib/checkpoint.h"
+#include "rtlib/checkpoint/checkpoint.h"
 #include "rtlib/executor.h"
+#include "rtlib/measure/timing.h"
 #include "rtlib/tasks.h"
-#include "rtlib/timing.h"
 #include "rtlib/weights.h"
 
 #define SHARE_MICROSECONDS 100

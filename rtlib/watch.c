@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rtlib/array.h"
 #include "rtlib/device.h"
+#include "rtlib/tensors/array.h"
 
 typedef enum { FINITE, MINUS_INFINITY, PLUS_INFINITY, NOT_A_NUMBER, POISON, N_CLASSES } Class;
 

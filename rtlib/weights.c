@@ -11,8 +11,8 @@
 #include "rtlib/device.h"
 #include "rtlib/files.h"
 #include "rtlib/nearest.h"
-#include "rtlib/strided.h"
-#include "rtlib/writer.h"
+#include "rtlib/tensors/strided.h"
+#include "rtlib/tensors/writer.h"
 
 #define NAMES_SHOWN 8
 

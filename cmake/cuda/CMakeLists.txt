@@ -5,8 +5,8 @@ project(pipecc_cuda_runtime C CXX CUDA)
 include(Flags.cmake)
 
 set(sources "")
-foreach(pattern *.c data/*.c transport/*.c cuda/*.c cuda/*.cu cuda/calls/*.c
-        cuda/calls/*.cu cuda/calls/*.cpp)
+foreach(pattern *.c checkpoint/*.c data/*.c measure/*.c report/*.c tensors/*.c transport/*.c
+        cuda/*.c cuda/*.cu cuda/calls/*.c cuda/calls/*.cu cuda/calls/*.cpp)
     file(GLOB found CONFIGURE_DEPENDS "${PIPECC_SOURCE}/rtlib/${pattern}")
     list(APPEND sources ${found})
 endforeach()

@@ -8,7 +8,7 @@
 
 #include "frontend/json.h"
 #include "frontend/onnx/lowering.h"
-#include "rtlib/array.h"
+#include "rtlib/tensors/array.h"
 
 /* By TensorProto.DataType. */
 static const struct {

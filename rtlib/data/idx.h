@@ -2,8 +2,8 @@
 #ifndef RTLIB_DATA_IDX_H
 #define RTLIB_DATA_IDX_H
 
-#include "rtlib/array.h"
-#include "rtlib/mapping.h"
+#include "rtlib/tensors/array.h"
+#include "rtlib/tensors/mapping.h"
 
 /* Fills in `array`, whose file and name are set. Returns its bytes, to release with free. */
 char *rt_idx_read(const RtMapping *mapping, RtArray *array);

@@ -2,7 +2,7 @@
 #ifndef RTLIB_DATA_NPY_H
 #define RTLIB_DATA_NPY_H
 
-#include "rtlib/array.h"
+#include "rtlib/tensors/array.h"
 
 bool rt_npy_recognize(const char *bytes, int64_t size);
 

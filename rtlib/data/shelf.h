@@ -2,7 +2,7 @@
 #ifndef RTLIB_DATA_SHELF_H
 #define RTLIB_DATA_SHELF_H
 
-#include "rtlib/safetensors.h"
+#include "rtlib/tensors/safetensors.h"
 
 typedef enum { RT_SHELF_SAFETENSORS, RT_SHELF_NPZ, RT_SHELF_NPY, RT_SHELF_OTHER } RtShelfKind;
 

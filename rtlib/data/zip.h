@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "rtlib/mapping.h"
+#include "rtlib/tensors/mapping.h"
 
 bool rt_zip_recognize(const RtMapping *file);
 

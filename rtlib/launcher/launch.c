@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rtlib/checkpoint_folder.h"
+#include "rtlib/checkpoint/folder.h"
 #include "rtlib/launcher/launcher.h"
 #include "rtlib/options.h"
 

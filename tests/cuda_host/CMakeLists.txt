@@ -47,8 +47,8 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(fiber.cpp grid.cpp PROPERTIES
     COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-semantic-interposition")
 
-glob(sources ${root}/rtlib *.c data/*.c transport/*.c cuda/*.c cuda/*.cu cuda/calls/*.c
-    cuda/calls/*.cu)
+glob(sources ${root}/rtlib *.c checkpoint/*.c data/*.c measure/*.c report/*.c tensors/*.c
+    transport/*.c cuda/*.c cuda/*.cu cuda/calls/*.c cuda/calls/*.cu)
 glob(more ${root} rtlib/cuda/calls/*.cpp tests/cuda_host/libraries/*.c
     tests/cuda_host/libraries/*.cpp)
 add_library(runtime SHARED ${sources} ${more})

@@ -4,7 +4,7 @@ if(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang" OR NOT PIPECC_SANITIZE)
 endif()
 
 add_globbed_library(readers rtlib/data/idx.c rtlib/data/npy.c rtlib/data/shelf.c rtlib/data/zip.c
-    rtlib/manifest.c)
+    rtlib/checkpoint/manifest.c)
 target_link_libraries(readers PUBLIC frontend ZLIB::ZLIB)
 foreach(library ir passes codegen frontend readers)
     target_compile_options(${library} PRIVATE

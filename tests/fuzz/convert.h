@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_CONVERT_H
 #define TESTS_FUZZ_CONVERT_H
 
-#include "rtlib/array.h"
+#include "rtlib/tensors/array.h"
 #include "tests/fuzz/harness.h"
 
 /* The input's size chooses the type, since a refusal ends the run. */

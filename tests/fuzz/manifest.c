@@ -1,5 +1,5 @@
 /* A checkpoint's manifest. Its members are read before its checksum, so damage reaches them all. */
-#include "rtlib/manifest.h"
+#include "rtlib/checkpoint/manifest.h"
 #include "tests/fuzz/harness.h"
 
 const char fuzz_file[] = RT_MANIFEST_NAME;

@@ -1,6 +1,6 @@
 /* Safetensors, read from memory so that a step past the end is seen, and measured as a stream is.
  */
-#include "rtlib/safetensors.h"
+#include "rtlib/tensors/safetensors.h"
 #include "tests/fuzz/convert.h"
 
 const char fuzz_file[] = "input.safetensors";

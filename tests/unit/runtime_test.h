@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "rtlib/safetensors.h"
+#include "rtlib/tensors/safetensors.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)

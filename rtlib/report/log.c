@@ -1,0 +1,76 @@
+/* Writes the log. Its lines hold only numbers, so they are printed without building any JSON. */
+#include "rtlib/report/log.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "rtlib/support.h"
+
+#define LINE_START "{\"step\": "
+
+static _Noreturn void fail_to_write(const RtLog *log)
+{
+    rt_fail("%s: cannot write it: %m", log->path);
+}
+
+static FILE *file_of(RtLog *log, const char *mode)
+{
+    if (!log->file)
+        log->file = fopen(log->path, mode);
+    if (!log->file)
+        fail_to_write(log);
+    return log->file;
+}
+
+/* A run that was killed may have left half a line. */
+static int64_t bytes_to_keep(FILE *file, int64_t last_step, bool evaluates_again)
+{
+    char line[1024];
+    int64_t kept = 0, step;
+    while (fgets(line, sizeof line, file) && strchr(line, '\n') &&
+           sscanf(line, LINE_START "%" SCNd64, &step) == 1 &&
+           step <= last_step - (evaluates_again && strstr(line, "\"eval_loss\"")))
+        kept += strlen(line);
+    return kept;
+}
+
+void rt_log_continue(RtLog *log, int64_t step, bool evaluates_again)
+{
+    struct stat status;
+    if (!log->path || stat(log->path, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    FILE *file = file_of(log, "r+e");
+    int64_t kept = bytes_to_keep(file, step, evaluates_again);
+    if (ferror(file) || ftruncate(fileno(file), kept) != 0 || fseeko(file, kept, SEEK_SET) != 0)
+        fail_to_write(log);
+}
+
+void rt_log_line(RtLog *log, int64_t step, int n_figures, const RtFigure *figures)
+{
+    for (int i = 0; log->events && i < n_figures; i++)
+        if (figures[i].plotted)
+            rt_events_add(log->events, step, figures[i].name, figures[i].value);
+    if (log->events)
+        rt_events_flush(log->events);
+    if (!log->path)
+        return;
+    FILE *file = file_of(log, "we");
+    fprintf(file, LINE_START "%" PRId64, step);
+    for (const RtFigure *figure = figures; figure < figures + n_figures; figure++) {
+        if (isfinite(figure->value)) /* nine digits give back a float's every bit */
+            fprintf(file, ", \"%s\": %.9g", figure->name, figure->value);
+        else
+            fprintf(file, ", \"%s\": null", figure->name);
+    }
+    if (fputs("}\n", file) < 0 || fflush(file) != 0)
+        fail_to_write(log);
+}
+
+void rt_log_close(RtLog *log)
+{
+    if (log->path && fclose(file_of(log, "we")) != 0)
+        fail_to_write(log);
+}

@@ -1,0 +1,34 @@
+/* The file of --log, which gets a line of JSON for each step and each evaluation, and the curves of
+ * --tensorboard. An earlier log stays intact until there is a line to write. */
+#ifndef RTLIB_LOG_H
+#define RTLIB_LOG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "rtlib/report/events.h"
+
+/* With neither a path nor events, nothing is written. */
+typedef struct {
+    const char *path;
+    FILE *file;
+    RtEvents *events;
+} RtLog;
+
+/* In the log, a value that is not finite is null. */
+typedef struct {
+    const char *name;
+    double value;
+    bool plotted;
+} RtFigure;
+
+/* Keeps an earlier log's lines up to a step, and goes on after them. That step's evaluation is kept
+ * unless it is to be repeated. */
+void rt_log_continue(RtLog *log, int64_t step, bool evaluates_again);
+/* Steps count from 1. */
+void rt_log_line(RtLog *log, int64_t step, int n_figures, const RtFigure *figures);
+/* The events stay open. */
+void rt_log_close(RtLog *log);
+
+#endif
