@@ -15,6 +15,8 @@
 /* For short loops whose count is a constant once they are inlined. */
 #ifdef __clang__
 #define RT_UNROLLED _Pragma("clang loop unroll(full)")
+#elif defined(__SANITIZE_ADDRESS__) /* GCC takes minutes over the checks of every copy */
+#define RT_UNROLLED
 #else
 #define RT_UNROLLED _Pragma("GCC unroll 16")
 #endif
