@@ -1,5 +1,5 @@
-# Builds a binding, beside pipecc, for each of Open MPI and MPICH that is installed. Neither is
-# needed. FindMPI finds only one implementation, so this asks the compiler wrappers itself.
+# Builds a binding for each of Open MPI and MPICH that is installed, and lists those targets in
+# PIPECC_BINDINGS. Neither is needed. FindMPI finds only one, so this asks the compiler wrappers.
 
 option(PIPECC_MPI "Let stages run under the MPI implementations that are installed" ON)
 
@@ -24,12 +24,13 @@ function(pipecc_add_binding kind wrapper)
     list(FILTER words INCLUDE REGEX "^-(L|l|Wl,|pthread)")
     list(JOIN words " " libraries)
 
-    add_library(pipecc_${kind} MODULE rtlib/transport/mpi/binding.c)
+    add_library(pipecc_${kind} MODULE ${PIPECC_SOURCE}/rtlib/transport/mpi/binding.c)
     target_include_directories(pipecc_${kind} SYSTEM PRIVATE ${includes})
     target_link_libraries(pipecc_${kind} PRIVATE "${libraries}")
-    add_dependencies(pipecc pipecc_${kind})
+    set(PIPECC_BINDINGS ${PIPECC_BINDINGS} pipecc_${kind} PARENT_SCOPE)
 endfunction()
 
+set(PIPECC_BINDINGS "")
 set(usual "")
 # The plain name comes first, as it is the one that a cluster's modules set. The rest are Debian's.
 foreach(suffix "" .openmpi .mpich)
@@ -59,10 +60,8 @@ foreach(kind openmpi mpich)
     if(NOT TARGET pipecc_${kind})
         file(REMOVE ${PROJECT_BINARY_DIR}/libpipecc_${kind}.so) # from an earlier configure
     endif()
-    set_property(SOURCE rtlib/launcher/mpiexec.c APPEND PROPERTY
+    set_property(SOURCE ${PIPECC_SOURCE}/rtlib/launcher/mpiexec.c APPEND PROPERTY
         COMPILE_DEFINITIONS PIPECC_MPIEXEC_${kind}="${mpiexec_${kind}}")
 endforeach()
-set_property(SOURCE rtlib/launcher/mpiexec.c APPEND PROPERTY
+set_property(SOURCE ${PIPECC_SOURCE}/rtlib/launcher/mpiexec.c APPEND PROPERTY
     COMPILE_DEFINITIONS PIPECC_USUAL_MPI="${usual}")
-set_property(SOURCE rtlib/transport/network.c APPEND PROPERTY
-    COMPILE_DEFINITIONS PIPECC_MPI_FOLDER="${PROJECT_BINARY_DIR}")

@@ -5,22 +5,39 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "codegen/archive.h"
 #include "codegen/codegen.h"
 #include "codegen/emit.h"
 #include "codegen/marks.h"
 #include "rtlib/measure/profile.h"
+#include "rtlib/version.h"
 
-static const char *print_cmake(const Program *program, bool has_constants)
+static void print_runtime_search(FILE *out, const Settings *settings)
 {
     char self[PATH_MAX];
     if (!realpath("/proc/self/exe", self))
         fail("pipecc", "cannot find its own folder: %m");
+    bool cpu = settings->target == TARGET_CPU;
+    fprintf(out,
+            "find_package(pipecc " PIPECC_VERSION " EXACT QUIET CONFIG HINTS [==[%s]==])\n"
+            "if(NOT pipecc_FOUND) # then the runtime is built from the sources that came along\n"
+            "    set(PIPECC_CPU %s)\n"
+            "    set(PIPECC_BF16 %s)\n"
+            "    file(MD5 ${PROJECT_SOURCE_DIR}/" ARCHIVE_FILE " digest)\n"
+            "    file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/" ARCHIVE_FILE
+            " DESTINATION runtime-${digest})\n"
+            "    include(${PROJECT_BINARY_DIR}/runtime-${digest}/cmake/carried/Use.cmake)\n"
+            "endif()\n",
+            dirname(self), cpu ? "ON" : "OFF",
+            cpu && settings->precision == PRECISION_BF16 ? "ON" : "OFF");
+}
+
+static const char *print_cmake(const Program *program, bool has_constants)
+{
     Text text;
     text_open(&text);
-    fprintf(text.out,
-            "# " SIGNATURE ".\ncmake_minimum_required(VERSION 3.20)\nproject(stages C)\n"
-            "find_package(pipecc REQUIRED HINTS [==[%s]==])\n",
-            dirname(self));
+    fputs("# " SIGNATURE ".\ncmake_minimum_required(VERSION 3.20)\nproject(stages C)\n", text.out);
+    print_runtime_search(text.out, &program->model->settings);
     if (has_constants) /* to where the assembler looks */
         fputs("configure_file(" CONSTANTS_FILE " " CONSTANTS_FILE " COPYONLY)\n", text.out);
     fprintf(text.out, "%s(", backend_of(program)->cmake_function);
@@ -69,6 +86,7 @@ static int list_files(const Program *program, const char *folder, File **listed)
         {"plan.c", .text = format("%s\n%s", print_plan_source(program, fingerprint), definitions)},
         {RT_MARKS_FILE, .text = print_marks(program, fingerprint)},
         {"CMakeLists.txt", .text = print_cmake(program, has_constants)},
+        runtime_archive(),
         {"plan.json", .text = print_plan_json(program)},
         {REPORT_PAGE, .text = print_page(program)}};
     for (int i = 0; i < LENGTH(others); i++)

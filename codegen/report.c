@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "codegen/emit.h"
+#include "rtlib/version.h"
 
 static void add_sends(const Program *program, int piece, json_t *sends)
 {
@@ -57,10 +58,10 @@ const char *print_plan_json(const Program *program)
     }
     const Settings *settings = &program->model->settings;
     json_t *plan =
-        json_pack("{s:s, s:s, s:s, s:I, s:I, s:f, s:f, s:o, s:o}", "doc", SIGNATURE, "target",
-                  program->target->name, "schedule", program->schedule->name, "batch",
-                  (json_int_t)settings->batch, "microbatch", (json_int_t)settings->microbatch,
-                  "step_seconds", program->timeline.step_seconds, "idle_share",
-                  program->timeline.idle_share, "stages", stages, "inplace", inplace);
+        json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:f, s:f, s:o, s:o}", "doc", SIGNATURE, "version",
+                  PIPECC_VERSION, "target", program->target->name, "schedule",
+                  program->schedule->name, "batch", (json_int_t)settings->batch, "microbatch",
+                  (json_int_t)settings->microbatch, "step_seconds", program->timeline.step_seconds,
+                  "idle_share", program->timeline.idle_share, "stages", stages, "inplace", inplace);
     return format("%s\n", json_text(plan, JSON_INDENT(2) | JSON_REAL_PRECISION(9)));
 }

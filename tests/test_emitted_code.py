@@ -73,6 +73,7 @@ def test_code_uses_the_models_names_and_holds_no_weights(tmp_path):
         "head.weight": "f32[3,70000]",
     }
     large = emitted_files(compile_model(model, tmp_path / "large", "--cuts", "act").folder)
+    assert small.pop("runtime.tar.gz") == large.pop("runtime.tar.gz")
     assert sum(map(len, large.values())) < 3 * sum(map(len, small.values()))
 
 

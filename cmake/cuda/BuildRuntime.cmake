@@ -1,6 +1,11 @@
 # A script that brings the runtime in FOLDER up to date. Several builds may run it at once.
 cmake_minimum_required(VERSION 3.20)
 
+execute_process(COMMAND "${CMAKE_COMMAND}" -E make_directory "${FOLDER}" RESULT_VARIABLE failed)
+if(failed)
+    message(FATAL_ERROR "The runtime of CUDA stages cannot be built in ${FOLDER}. Configure the "
+        "stages with -DPIPECC_CUDA_RUNTIMES=FOLDER, naming a folder that you may write to.")
+endif()
 file(LOCK "${FOLDER}" DIRECTORY)
 unset(ENV{MAKEFLAGS}) # this is no sub-make, and chooses its own jobs
 unset(ENV{MAKELEVEL})

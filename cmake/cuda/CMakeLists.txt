@@ -3,10 +3,10 @@
 cmake_minimum_required(VERSION 3.20)
 project(pipecc_cuda_runtime C CXX CUDA)
 include(Flags.cmake)
+include(../RuntimeSources.cmake)
 
 set(sources "")
-foreach(pattern *.c checkpoint/*.c data/*.c measure/*.c report/*.c tensors/*.c transport/*.c
-        cuda/*.c cuda/*.cu cuda/calls/*.c cuda/calls/*.cu cuda/calls/*.cpp)
+foreach(pattern ${PIPECC_COMMON_SOURCES} ${PIPECC_CUDA_SOURCES} cuda/calls/*.cpp)
     file(GLOB found CONFIGURE_DEPENDS "${PIPECC_SOURCE}/rtlib/${pattern}")
     list(APPEND sources ${found})
 endforeach()
@@ -14,8 +14,6 @@ endforeach()
 add_library(cuda_runtime STATIC ${sources})
 pipecc_set_cuda_flags(cuda_runtime)
 target_compile_definitions(cuda_runtime PRIVATE $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
-set_property(SOURCE "${PIPECC_SOURCE}/rtlib/transport/network.c" PROPERTY
-    COMPILE_DEFINITIONS PIPECC_MPI_FOLDER="${PIPECC_MPI_FOLDER}")
 target_compile_options(cuda_runtime PRIVATE "$<$<COMPILE_LANGUAGE:C>:-O3;-g1;-fopenmp>")
 target_include_directories(cuda_runtime PRIVATE "${PIPECC_SOURCE}")
 target_include_directories(cuda_runtime SYSTEM PRIVATE ${PIPECC_HOST_INCLUDES})

@@ -7,18 +7,26 @@ enable_language(CUDA)
 pipecc_find_cuda_libraries()
 include("${CMAKE_CURRENT_LIST_DIR}/Flags.cmake")
 
-# Folders of stages with the same settings share one build of the runtime, beside pipecc.
+# A user's folders of stages share the runtime's builds, since pipecc's own folder may be read-only.
+set(cache "$ENV{XDG_CACHE_HOME}")
+if(NOT IS_ABSOLUTE "${cache}")
+    set(cache "$ENV{HOME}/.cache")
+endif()
+set(PIPECC_CUDA_RUNTIMES "${cache}/pipecc/cuda" CACHE PATH
+    "Where the runtime of CUDA stages is built")
+
+# There is one build for each choice of settings.
 function(pipecc_add_cuda_runtime library)
     set(settings "")
     foreach(name CMAKE_C_COMPILER CMAKE_CUDA_COMPILER CMAKE_CUDA_HOST_COMPILER CMAKE_CUDA_FLAGS
             CMAKE_CUDA_ARCHITECTURES PIPECC_SOURCE PIPECC_WERROR PIPECC_CUDA_INCLUDES
-            PIPECC_HOST_INCLUDES PIPECC_MPI_FOLDER)
+            PIPECC_HOST_INCLUDES)
         if(${name})
             string(APPEND settings "set(${name} [==[${${name}}]==] CACHE STRING \"\")\n")
         endif()
     endforeach()
     file(WRITE "${CMAKE_BINARY_DIR}/runtime-settings.cmake" "${settings}")
-    string(MD5 digest "${settings}${CMAKE_CUDA_COMPILER_VERSION}")
+    string(MD5 digest "${settings}${CMAKE_CUDA_COMPILER_VERSION} ${pipecc_VERSION}")
     string(SUBSTRING ${digest} 0 12 digest)
     set(folder "${PIPECC_CUDA_RUNTIMES}/${digest}")
 
@@ -44,8 +52,8 @@ function(pipecc_add_cuda_executables)
         target_link_libraries(${stage} PRIVATE
             plan "${runtime}" ${PIPECC_CUDA_LIBRARIES} ${PIPECC_HOST_LIBRARIES} m dl)
         # The C compiler built the runtime's OpenMP, so it is the one to choose that library.
-        set_target_properties(${stage} PROPERTIES LINKER_LANGUAGE C)
-        # Unlike a RUNPATH, an RPATH also serves the libraries that cuDNN loads later.
+        set_target_properties(${stage} PROPERTIES LINKER_LANGUAGE C BUILD_RPATH "${PIPECC_HOME}")
+        # Unlike a RUNPATH, an RPATH also serves what is loaded later: cuDNN's parts, and MPI.
         target_link_options(${stage} PRIVATE -fopenmp LINKER:--disable-new-dtags)
     endforeach()
 endfunction()

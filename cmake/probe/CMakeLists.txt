@@ -4,9 +4,10 @@ project(probe C)
 
 set(PIPECC_NEED QUIET)
 include(../Dependencies.cmake)
+find_package(Nanopb QUIET)
 
 file(WRITE ${PROJECT_BINARY_DIR}/missing.txt "")
-foreach(package IN LISTS PIPECC_PACKAGES)
+foreach(package IN LISTS PIPECC_PACKAGES ITEMS Nanopb)
     if(NOT ${package}_FOUND)
         file(APPEND ${PROJECT_BINARY_DIR}/missing.txt "${package}\n")
     endif()

@@ -1,6 +1,7 @@
 /* Builds a folder of stages with CMake, whose output is shown only if it fails. */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,14 @@ static void end_group(int number)
     kill(0, number);
 }
 
+/* The folder names the pipecc that wrote it, which may have moved since. */
+static void offer_own_package(void)
+{
+    char self[PATH_MAX];
+    if (realpath("/proc/self/exe", self))
+        setenv("pipecc_ROOT", dirname(self), false);
+}
+
 /* Stays as the parent of the command, in a process group of their own, so that the launcher's
  * death reaches make and the compilers too. */
 static _Noreturn void keep_command(const char *const *command, int output)
@@ -35,6 +44,7 @@ static _Noreturn void keep_command(const char *const *command, int output)
     if (child == 0) {
         dup2(output, STDOUT_FILENO);
         dup2(output, STDERR_FILENO);
+        offer_own_package();
         execvp(command[0], (char *const *)command);
         fprintf(stderr, "cannot start %s: %s\n", command[0], strerror(errno));
         _exit(1);

@@ -11,6 +11,7 @@
 #include "rtlib/checkpoint/folder.h"
 #include "rtlib/launcher/launcher.h"
 #include "rtlib/options.h"
+#include "rtlib/version.h"
 
 static bool add_roles(RtLayout *layout, const char *path, const json_t *stages)
 {
@@ -29,6 +30,15 @@ static bool add_roles(RtLayout *layout, const char *path, const json_t *stages)
     return true;
 }
 
+/* The launcher and the stages share memory, whose layout belongs to one version. */
+static bool check_version(const char *path, const char *version)
+{
+    return !version || strcmp(version, PIPECC_VERSION) == 0 ||
+           rt_complain("%s: pipecc %s wrote these stages, and this is " PIPECC_VERSION "\n"
+                       "  note: compile the model again",
+                       path, version);
+}
+
 static bool read_layout(RtLayout *layout)
 {
     char path[PATH_MAX];
@@ -43,7 +53,8 @@ static bool read_layout(RtLayout *layout)
     json_t *plan = json_load_file(path, 0, &error);
     if (!plan)
         return rt_complain("%s:%d: %s", path, error.line, error.text);
-    bool sound = add_roles(layout, path, json_object_get(plan, "stages"));
+    bool sound = check_version(path, json_string_value(json_object_get(plan, "version"))) &&
+                 add_roles(layout, path, json_object_get(plan, "stages"));
     json_decref(plan);
     return sound;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "rtlib/launch.h"
 #include "rtlib/launcher/launcher.h"
@@ -43,11 +44,14 @@ bool rt_mpiexec_check(void)
     const char *chosen = getenv(RT_ENV_MPI);
     if (chosen && strcmp(chosen, "openmpi") != 0 && strcmp(chosen, "mpich") != 0)
         return rt_complain(RT_ENV_MPI " needs openmpi or mpich, not '%s'", chosen);
-    return mpiexec()[0] ||
-           rt_complain("--hostfile needs %s, which pipecc was built without\n"
-                       "  note: install it with its mpicc and mpiexec (on Debian, libopenmpi-dev "
-                       "or libmpich-dev), and run make again",
-                       chosen ? chosen : "MPI");
+    if (!mpiexec()[0])
+        return rt_complain("--hostfile needs %s, which pipecc was built without\n"
+                           "  note: install it with its mpicc and mpiexec (on Debian, "
+                           "libopenmpi-dev or libmpich-dev), and run make again",
+                           chosen ? chosen : "MPI");
+    return access(mpiexec(), X_OK) == 0 ||
+           rt_complain("--hostfile needs %s: %m\n  note: on Debian, install %s", mpiexec(),
+                       is_open_mpi() ? "openmpi-bin" : "mpich");
 }
 
 /* MPICH hands other hosts the whole environment. Open MPI must be told, for each program. */

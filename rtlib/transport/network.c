@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rtlib/files.h"
 #include "rtlib/host.h"
 #include "rtlib/support.h"
 
@@ -53,11 +52,13 @@ bool rt_network_wanted(void)
     return launched_processes() > 1;
 }
 
-static RtPath binding_path(const char *name)
+/* By name: a stage's RPATH has pipecc's folder. Global, since the modules that MPI itself loads may
+ * look for its symbols. */
+static void *open_binding(const char *name)
 {
     RtText file = {""};
     rt_text_append(&file, "libpipecc_%s.so", name);
-    return rt_files_join(PIPECC_MPI_FOLDER, file.text);
+    return dlopen(file.text, RTLD_NOW | RTLD_GLOBAL);
 }
 
 /* An mpiexec starts only its own kind. Slurm starts either, if that speaks PMIx or PMI as asked. */
@@ -72,9 +73,7 @@ static const char *choose_binding(void)
         return "mpich";
     bool pmi = getenv("PMI_SIZE");
     const char *likely = pmi ? "mpich" : "openmpi", *other = pmi ? "openmpi" : "mpich";
-    bool only_other =
-        access(binding_path(likely).text, F_OK) != 0 && access(binding_path(other).text, F_OK) == 0;
-    return only_other ? other : likely;
+    return !open_binding(likely) && open_binding(other) ? other : likely;
 }
 
 static void load_binding(void)
@@ -82,18 +81,14 @@ static void load_binding(void)
     const char *name = choose_binding();
     if (strcmp(name, "openmpi") != 0 && strcmp(name, "mpich") != 0)
         rt_fail(RT_ENV_MPI " needs openmpi or mpich, not '%s'", name);
-    RtPath path = binding_path(name);
-    if (access(path.text, F_OK) != 0)
-        rt_fail("this stage was started under MPI, but pipecc's library for %s is missing: %s\n"
-                "  note: install MPI with its mpicc (on Debian, lib%s-dev) and run make again; "
-                "every host needs that file\n"
-                "  note: on one machine, 'pipecc run FOLDER' needs no MPI",
-                name, path.text, name);
-    /* Global, since the modules that MPI itself loads may look for its symbols. */
-    void *library = dlopen(path.text, RTLD_NOW | RTLD_GLOBAL);
+    void *library = open_binding(name);
     mpi = library ? dlsym(library, RT_BINDING_SYMBOL) : NULL;
     if (!mpi)
-        rt_fail("cannot load MPI: %s", dlerror());
+        rt_fail("this stage was started under MPI, but cannot load pipecc's library for %s: %s\n"
+                "  note: every host needs that MPI, and a pipecc that make built with its mpicc "
+                "(on Debian, lib%s-dev)\n"
+                "  note: on one machine, 'pipecc run FOLDER' needs no MPI",
+                name, dlerror(), name);
 }
 
 static void give_up(int signal)

@@ -47,20 +47,20 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(fiber.cpp grid.cpp PROPERTIES
     COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-semantic-interposition")
 
-glob(sources ${root}/rtlib *.c checkpoint/*.c data/*.c measure/*.c report/*.c tensors/*.c
-    transport/*.c cuda/*.c cuda/*.cu cuda/calls/*.c cuda/calls/*.cu)
+include(RuntimeSources)
+glob(sources ${root}/rtlib ${PIPECC_COMMON_SOURCES} ${PIPECC_CUDA_SOURCES})
 glob(more ${root} rtlib/cuda/calls/*.cpp tests/cuda_host/libraries/*.c
     tests/cuda_host/libraries/*.cpp)
 add_library(runtime SHARED ${sources} ${more})
 hold_kernels(runtime)
-set_property(SOURCE ${root}/rtlib/transport/network.c PROPERTY
-    COMPILE_DEFINITIONS PIPECC_MPI_FOLDER="${PROJECT_BINARY_DIR}/..") # the folder of pipecc
 target_link_libraries(runtime PUBLIC device m PRIVATE Jansson::Jansson ZLIB::ZLIB dl -fopenmp)
 
 add_executable(self_test self_test.cu)
 hold_kernels(self_test)
 target_link_libraries(self_test PRIVATE device)
 
+cmake_path(GET PROJECT_BINARY_DIR PARENT_PATH home) # the folder of pipecc
+configure_file(${home}/pipeccConfigVersion.cmake . COPYONLY)
 file(READ pipeccConfig.cmake.in template)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pipeccConfig.cmake.in)
 string(CONFIGURE "${template}" package @ONLY)
