@@ -3,6 +3,7 @@
 import pytest
 
 pytest.register_assert_rewrite("support")
+pytest_plugins = ["support.fixtures"]
 
 
 def pytest_sessionstart():

@@ -8,18 +8,18 @@ import pytest
 
 import test_operators
 import test_random_graphs
-from cuda_host.harness import sample
 from operator_cases import FAMILIES
 from operator_cases.models import TRAINED_FORMS, expected_values
 from reference import graph
 from support import tensor_files
+from support.cases import LAYOUTS, NARROWED
 from support.command import ENVIRONMENT, ROOT, call, pipecc
 from support.compare import assert_mentions, same_bits
 from support.model import Model, classifier
 from support.precision import ROUNDOFF, assert_near_training, relative_errors
 from support.random_graph import random_model
-from support.stages import Stages, Trained, compile_model, read_log
-from test_cuda_cases import NARROWED, RUNS
+from support.stages import compile_model, read_log
+from support.sweeps import sample
 
 BF16 = ("--precision", "bf16")
 UNIT = ROUNDOFF["bf16"]
@@ -63,16 +63,10 @@ def test_operator_family(family, form, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", sample(CASES, ["tied_transformer-3"]))
 def test_case(name, tmp_path, monkeypatch):
-    source, case, run = RUNS[name]
-    data, init, weights = (
-        tensor_files.load(source / f"{part}.safetensors")
-        for part in ("data", "init", run["result"])
-    )
-    want = Trained(weights, case["losses"][run["result"]])
-    stages = Stages(source / "model.json", tmp_path / "stages", *run["flags"], *BF16)
+    layout = LAYOUTS[name]
+    stages = layout.compile(tmp_path, *BF16)
     for _ in each_processor(monkeypatch):
-        got = stages.train(data, init, "--steps", len(want.losses))
-        assert_near_training(got, want, init, "bf16")
+        assert_near_training(layout.train(stages), layout.want, layout.init, "bf16")
 
 
 @pytest.mark.parametrize("seed", sample(range(6), []))

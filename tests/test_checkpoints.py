@@ -1,6 +1,5 @@
 """What a checkpoint holds, where it can be resumed, and which ones are refused."""
 
-import functools
 import json
 import shutil
 import signal
@@ -9,19 +8,24 @@ import zlib
 import numpy as np
 import pytest
 
-from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit, sample
+from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit
 from support import tensor_files
-from support.command import HANG_SECONDS, ROOT, finish, pipecc, started
-from support.compare import assert_mentions, assert_same_training, same_bits
-from support.long_runs import ENDLESS, Job, contents, manifest_of, newest_step, stateful_model
+from support.command import ROOT, finish, pipecc, started
+from support.compare import assert_mentions, assert_same_run, assert_same_training, same_bits
+from support.long_runs import (
+    ENDLESS,
+    STASHING,
+    Job,
+    contents,
+    manifest_of,
+    newest_step,
+    stateful_model,
+)
 from support.model import SGD, Model
+from support.processes import await_in_run, logged_lines
 from support.stages import compile_model, read_log
-from test_mpi import assert_same_run, here, mpi  # noqa: F401
-from test_runs import wait_until
+from support.sweeps import sample
 
-CUTS = "--cuts", "first,second"
-FLUSHING = *CUTS, "--replicas", "2,1,3", "--schedule", "1f1b"
-STASHING = *CUTS, "--replicas", "1,2,3", "--schedule", "pipedream"  # delays of 2, 1 and 0
 FIRST_FORMAT = ROOT / "tests" / "checkpoint_format_1"
 
 pytestmark = pytest.mark.xdist_group("checkpoints")
@@ -30,22 +34,6 @@ pytestmark = pytest.mark.xdist_group("checkpoints")
 @pytest.fixture
 def model():
     return stateful_model()
-
-
-@functools.cache
-def compiled(base, layout):
-    """Once for all the modules that use these fixtures."""
-    return compile_model(stateful_model(), base / f"stateful-{layout[-1]}", *layout)
-
-
-@pytest.fixture(scope="module")
-def flushing(tmp_path_factory):
-    return compiled(tmp_path_factory.getbasetemp(), FLUSHING)
-
-
-@pytest.fixture(scope="module")
-def stashing(tmp_path_factory):
-    return compiled(tmp_path_factory.getbasetemp(), STASHING)
 
 
 def assert_resumes_with_the_same_bits(stages, model, *flags, stops=(1, 2, 7)):
@@ -80,7 +68,7 @@ def test_every_schedule(schedule, model, tmp_path):
     assert_resumes_with_the_same_bits(compile_model(model, tmp_path, *layout), model)
 
 
-def test_under_mpi(mpi, stashing, model, here):  # noqa: F811
+def test_under_mpi(mpi, stashing, model, here):
     job = Job(stashing, model)
     job.train(3)
     job.train(8, "--resume", "--checkpoint-every", 2, *here)
@@ -139,7 +127,7 @@ def test_log_loses_what_followed_the_checkpoint(flushing, model):
 def test_signal_saves_a_checkpoint(name, stashing, model):
     job, number = Job(stashing, model), signal.Signals[name]
     with started(*job.words(ENDLESS)) as run:
-        wait_until(lambda: job.log.exists() and job.log.stat().st_size, HANG_SECONDS)
+        await_in_run(run, lambda: logged_lines(job.log))
         run.send_signal(number)
         finish(run, status=128 + number)
     steps = newest_step(job.folder)
@@ -207,21 +195,6 @@ def test_first_format_still_opens(tmp_path):
 
 
 # ---- Refusals ----
-
-
-@pytest.fixture(scope="module")
-def three_steps(flushing):
-    job = Job(flushing, stateful_model())
-    job.train(3)
-    return job
-
-
-@pytest.fixture
-def job(three_steps, model):
-    """It has trained three steps."""
-    job = Job(three_steps.stages, model)
-    shutil.copytree(three_steps.files, job.files, dirs_exist_ok=True)
-    return job
 
 
 def assert_refused(job, flags, *words):

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from support import tensor_files
+from support.cases import LAYOUTS
 from support.command import call
 from support.compare import assert_same_training
-from support.stages import Stages, Trained
-
-CASE = Path(__file__).parent / "cases" / "tied_transformer"
+from support.stages import Stages
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors have one set")
@@ -20,15 +18,11 @@ CASE = Path(__file__).parent / "cases" / "tied_transformer"
 def test_a_stage_keeps_to_its_instruction_set(arch, registers, tmp_path):
     if arch == "x86-64-v3" and " avx2 " not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this processor has no AVX2")
-    case = json.loads((CASE / "case.json").read_text())
-    data, init, weights = (
-        tensor_files.load(CASE / f"{name}.safetensors") for name in ("data", "init", "flush")
-    )
-    stages = Stages(CASE / "model.json", tmp_path / "stages", "--stages", 1)
+    layout = LAYOUTS["tied_transformer-0"]
+    stages = layout.compile(tmp_path)
     build = stages.folder / "build"
-    call("cmake", "-S", stages.folder, "-B", build, f"-DPIPECC_ARCH=-march={arch}")
-    got = stages.train(data, init, "--steps", case["steps"])
-    assert_same_training(got, Trained(weights, case["losses"]["flush"]), init)
+    call("cmake", "-S", stages.folder, "-B", build, f"-DPIPECC_ARCH=-march={arch} -O2")
+    assert_same_training(layout.train(stages), layout.want, layout.init)
     code = call("objdump", "--disassemble=rt_multiply_block", build / "stage0")
     assert max(re.findall(r"%([xyz]mm)", code)) == registers
 

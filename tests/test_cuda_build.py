@@ -4,17 +4,18 @@ import os
 
 import pytest
 
-import test_cases
-from cuda_host.harness import CUDA, HERE, needs_toolkit, sample
+from cuda_host.harness import CUDA, HERE, needs_toolkit
+from support.cases import LAYOUTS
 from support.command import PIPECC, ROOT, call
 from support.model import classifier
 from support.stages import Stages, compile_model
+from support.sweeps import sample
 
 pytestmark = needs_toolkit
 together = pytest.mark.xdist_group("cuda_build")
 
-LAYOUTS = {
-    run.id: (run.values[0] / "model.json", *run.values[2]["flags"]) for run in test_cases.all_runs()
+BUILDS = {
+    name: (layout.folder / "model.json", *layout.flags) for name, layout in LAYOUTS.items()
 } | {
     f"{name}-{precision}": (ROOT / "models" / f"{name}.json", "--precision", precision)
     for name, precision in [("gpt2", "bf16"), ("resnet50", "bf16"), ("fashion_cnn", "tf32")]
@@ -29,9 +30,9 @@ def build(stages, *flags):
     return folder
 
 
-@pytest.mark.parametrize("name", sample(LAYOUTS, ["gpt2-bf16"]))
+@pytest.mark.parametrize("name", sample(BUILDS, ["gpt2-bf16"]))
 def test_stages_compile_for_sm_80_and_sm_90_and_link(name, tmp_path):
-    model_file, *flags = LAYOUTS[name]
+    model_file, *flags = BUILDS[name]
     stages = Stages(model_file, tmp_path / "stages", *CUDA, *flags)
     folder = build(stages)
     for stage in range(len(stages.plan["stages"])):

@@ -2,57 +2,38 @@
 
 import pytest
 
-import test_cases
 import test_random_graphs
-from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit, sample
-from support import tensor_files
+from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit
+from support.cases import LAYOUTS, NARROWED
 from support.compare import assert_same_training
 from support.model import Model
 from support.precision import ROUNDOFF, assert_near_training
 from support.random_graph import random_model
-from support.stages import Stages, Trained, compile_model
+from support.stages import compile_model
+from support.sweeps import sample
 
 pytestmark = needs_toolkit
 
-RUNS = {run.id: run.values for run in test_cases.all_runs()}
 SAMPLE = ["byol-2", "inplace_hazards-1", "resnet_hybrid-4", "tied_transformer-3"]
-NARROWED = [
-    "byol-3",
-    "gpipe_data_parallel-3",
-    "odd_stages-4",
-    "resnet_hybrid-4",
-    "tied_transformer-3",
-]
 
 
-class Run:
-    def __init__(self, name, folder, *flags):
-        source, case, run = RUNS[name]
-        self.data, self.init, weights = (
-            tensor_files.load(source / f"{part}.safetensors")
-            for part in ("data", "init", run["result"])
-        )
-        self.want = Trained(weights, case["losses"][run["result"]])
-        self.stages = Stages(source / "model.json", folder / "stages", *CUDA, *run["flags"], *flags)
-
-    def train(self, **settings):
-        with machine(**settings):
-            return self.stages.train(self.data, self.init, "--steps", len(self.want.losses))
-
-
-@pytest.mark.parametrize("name", sample(RUNS, SAMPLE))
+@pytest.mark.parametrize("name", sample(LAYOUTS, SAMPLE))
 def test_case_on_one_device_and_over_nccl(name, tmp_path):
-    run = Run(name, tmp_path)
+    layout = LAYOUTS[name]
+    stages = layout.compile(tmp_path, *CUDA)
     for devices in (1, ENOUGH_DEVICES):
-        assert_same_training(run.train(devices=devices), run.want, run.init)
-    test_cases.assert_plan(run.stages.plan, RUNS[name][2].get("plan", {}))
+        with machine(devices=devices):
+            assert_same_training(layout.train(stages), layout.want, layout.init)
+    layout.assert_plan(stages.plan)
 
 
 @pytest.mark.parametrize("precision", sample(ROUNDOFF, ["bf16"]))
 @pytest.mark.parametrize("name", sample(NARROWED, ["resnet_hybrid-4"]))
 def test_case_in_lower_precision(name, precision, tmp_path):
-    run = Run(name, tmp_path, "--precision", precision)
-    assert_near_training(run.train(), run.want, run.init, precision)
+    layout = LAYOUTS[name]
+    stages = layout.compile(tmp_path, *CUDA, "--precision", precision)
+    with machine():
+        assert_near_training(layout.train(stages), layout.want, layout.init, precision)
 
 
 @pytest.mark.parametrize("seed", sample(range(12), [0]))

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import test_operators
-from cuda_host.harness import CUDA, ON_GPU, machine, needs_toolkit, sample
+from cuda_host.harness import CUDA, ON_GPU, machine, needs_toolkit
 from operator_cases import FAMILIES
 from operator_cases.case import Case, real
 from operator_cases.models import TRAINED_FORMS
 from support.precision import ROUNDOFF, relative_errors
+from support.sweeps import sample
 
 pytestmark = needs_toolkit
 

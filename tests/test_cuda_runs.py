@@ -8,24 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import test_runs
 import test_trace
-from cuda_host.harness import (
-    CUDA,
-    ENOUGH_DEVICES,
-    environment,
-    machine,
-    needs_harness,
-    needs_toolkit,
-)
+from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_harness, needs_toolkit
 from reference import graph, training
 from support import tensor_files
-from support.command import finish, pipecc
+from support.cases import LAYOUTS
+from support.command import environment, finish, pipecc
 from support.compare import assert_mentions, assert_same_training, assert_same_values, same_bits
 from support.model import Model, classifier
 from support.precision import ROUNDOFF
+from support.processes import endless_run, process_of, stage_processes, wait_until
 from support.stages import compile_model, logged_losses
-from test_cuda_cases import Run
 
 pytestmark = [needs_toolkit, pytest.mark.xdist_group("cuda_runs")]
 
@@ -93,10 +86,10 @@ def test_stage_that_runs_far_ahead_overwrites_nothing(tmp_path):
 
 
 def test_nccl_sends_receives_and_reduces_even_on_one_device(tmp_path):
-    run = Run("gpipe_data_parallel-5", tmp_path)
-    with environment(PIPECC_NCCL="always", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="COLL"):
-        got = run.train()
-    assert_same_training(got, run.want, run.init)
+    layout = LAYOUTS["gpipe_data_parallel-5"]
+    with environment(PIPECC_NCCL="always", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="COLL"), machine():
+        got = layout.train(layout.compile(tmp_path, *CUDA))
+    assert_same_training(got, layout.want, layout.init)
     calls = re.findall(r"(\w+): opCount .* count (\d+) datatype", got.output)
     # The trials that open the connections move four elements at most.
     used = {name for name, count in calls if int(count) > 4}
@@ -185,15 +178,11 @@ def test_label_out_of_range(stages, model):
     assert_mentions(refusal(stages, model), "loss", 41)
 
 
-def process_of(processes, stage):
-    return max(pid for pid, name in processes.items() if name == f"stage{stage}")
-
-
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("settings", [{}, MACHINES["nccl"], MACHINES["nccl"] | {"sockets": True}])
 def test_dead_peer_ends_the_run_and_is_named(settings, victim, stages, model):
-    with machine(**settings), test_runs.endless_run(stages, model) as (run, processes, saved):
-        os.kill(process_of(processes, victim), signal.SIGKILL)
+    with machine(**settings), endless_run(stages, model) as (run, _, saved):
+        os.kill(process_of(stages, victim), signal.SIGKILL)
         output = finish(run, status=1)
     assert not saved.exists()
     assert re.search(rf"stage {victim}\b.*killed", output), output
@@ -204,12 +193,12 @@ def test_silent_peer_ends_the_run(stages, model):
     with (
         machine(**MACHINES["nccl"]),
         environment(PIPECC_TIMEOUT=10),
-        test_runs.endless_run(stages, model) as (run, processes, _),
+        endless_run(stages, model) as (run, _, _),
     ):
         os.kill(run.pid, signal.SIGSTOP)  # or the launcher would notice before the watchdog
-        os.kill(process_of(processes, 1), signal.SIGSTOP)
-        others = [Path(f"/proc/{pid}/status") for pid in processes if pid != run.pid]
-        test_runs.wait_until(lambda: any("zombie" in path.read_text() for path in others), 120)
+        os.kill(process_of(stages, 1), signal.SIGSTOP)
+        others = [Path(f"/proc/{pid}/status") for pid in stage_processes(stages)]
+        wait_until(lambda: any("zombie" in path.read_text() for path in others), 120)
         os.kill(run.pid, signal.SIGCONT)
         assert_mentions(finish(run, status=1), "no stage has made progress", "PIPECC_TIMEOUT")
 
@@ -217,10 +206,10 @@ def test_silent_peer_ends_the_run(stages, model):
 @pytest.mark.parametrize("name", ["one device", "nccl"])
 def test_interrupted_run_saves_whole_steps(name, stages, model):
     with machine(**MACHINES[name]):
-        with test_runs.endless_run(stages, model) as (run, _, saved):
+        with endless_run(stages, model) as (run, log, saved):
             run.send_signal(signal.SIGINT)
             finish(run, status=128 + signal.SIGINT)
-        steps = len(logged_losses(saved.with_name("log.jsonl")))
+        steps = len(logged_losses(log))
         whole = stages.train(model.data, model.weights, "--steps", steps, shuffle=True)
     assert same_bits(tensor_files.load(saved), whole.weights)
 

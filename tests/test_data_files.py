@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from support import tensor_files
-from support.command import HANG_SECONDS, PIPECC, finish, pipecc, started
+from support.command import PIPECC, finish, pipecc, started
 from support.compare import assert_mentions, same_bits
 from support.model import Model, classifier
+from support.processes import await_in_run, logged_lines
 from support.stages import compile_model
-from test_runs import wait_until
 
 pytestmark = pytest.mark.xdist_group("data_files")
 
@@ -210,7 +210,7 @@ def test_file_truncated_during_a_run_is_named(stages, tmp_path):
     log = tmp_path / "log.jsonl"
     flags = data_flags(npy_files(np.tile(X, (100, 1)), np.tile(LABEL, 100)))
     with started(PIPECC, "run", stages.folder, *flags, "--steps", 10**8, "--log", log) as run:
-        wait_until(lambda: log.exists() and log.stat().st_size, HANG_SECONDS)
+        await_in_run(run, lambda: logged_lines(log))
         os.truncate("x.npy", 1000)
         assert_mentions(finish(run, 1), "x.npy", "cut short")
 

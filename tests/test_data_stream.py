@@ -9,12 +9,11 @@ import pytest
 
 from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_toolkit
 from support import tensor_files
-from support.command import HANG_SECONDS, PIPECC, call, finish, pipecc, started
+from support.command import PIPECC, call, finish, pipecc, started
 from support.compare import assert_mentions, same_bits
 from support.model import Model
+from support.processes import await_in_run, logged_lines
 from support.stages import compile_model, logged_losses
-from test_mpi import mpi  # noqa: F401
-from test_runs import wait_until
 
 pytestmark = pytest.mark.xdist_group("data_stream")
 
@@ -114,7 +113,7 @@ def test_evaluations_along_the_way_lose_no_batch(stages, tmp_path):
     assert_trained(stages, tmp_path, STEPS)
 
 
-def test_stream_under_mpi(stages, mpi, tmp_path):  # noqa: F811
+def test_stream_under_mpi(stages, mpi, tmp_path):
     (tmp_path / "hosts").write_text("localhost\n")
     feed(stages, tmp_path, uneven_batches(), "--hostfile", tmp_path / "hosts")
     assert_trained(stages, tmp_path, STEPS)
@@ -159,18 +158,13 @@ def test_only_training_takes_a_stream(stages, tmp_path):
     assert_mentions(output, "only feed training")
 
 
-def await_steps(folder, steps):
-    log = folder / "log.jsonl"
-    wait_until(lambda: log.exists() and log.read_text().count("\n") >= steps, HANG_SECONDS)
-
-
 def test_signal_ends_the_wait_for_a_batch(stages, tmp_path):
     fifo, words = tmp_path / "fifo", stream_words(stages, tmp_path)
     os.mkfifo(fifo)
     with started(*FROM_FILE, fifo, *words) as run, open(fifo, "wb") as pipe:
         pipe.write(batch(0, 6 * BATCH) + batch(0, BATCH)[:100])
         pipe.flush()
-        await_steps(tmp_path, 1)
+        await_in_run(run, lambda: logged_lines(tmp_path / "log.jsonl"))
         run.send_signal(signal.SIGTERM)
         finish(run, 128 + signal.SIGTERM)
     assert_trained(stages, tmp_path, len(logged_losses(tmp_path / "log.jsonl")))

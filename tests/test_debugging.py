@@ -1,21 +1,19 @@
 """--debug and `pipecc verify`."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cuda_host.harness import CUDA, machine, needs_toolkit
 from support import tensor_files
+from support.cases import CASES
 from support.command import PIPECC, call, pipecc
 from support.compare import assert_mentions
 from support.model import Model, classifier
 from support.stages import Stages, compile_model
-from test_mpi import here, mpi  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("debugging")
-CASES = Path(__file__).parent / "cases"
 
 
 def fragile():
@@ -238,7 +236,7 @@ def test_checks_on_a_gpu(tmp_path):
 
 
 @pytest.mark.full
-def test_checks_and_profile_under_mpi(mpi, stages, here):  # noqa: F811
+def test_checks_and_profile_under_mpi(mpi, stages, here):
     model = fragile()
     assert_mentions(
         debug(stages, model, *here, "--profile", status=0), "over 2 processes", "scores"

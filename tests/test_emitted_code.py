@@ -1,17 +1,15 @@
 """The folder that the compiler writes, and what it prints about its passes."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from support import tensor_files
+from support.cases import CASES
 from support.command import call, pipecc
 from support.compare import assert_same_training, same_bits
 from support.model import classifier
 from support.stages import Stages, compile_model, emitted_files
 
-CASES = Path(__file__).parent / "cases"
 PASSES = [
     "import",
     "differentiate",
@@ -29,6 +27,8 @@ LAYOUTS = {
     "awkward_names": "--cuts a/b,main",
     "odd_stages": "--cuts frozen,bare,middle,squashed,last",
 }
+# As users' stages are, though a sanitized pipecc's are not. Some warnings need it.
+OPTIMIZED = "-DPIPECC_ARCH=-march=native -O2"
 
 
 def compile_case(name, folder):
@@ -53,9 +53,8 @@ def test_gcc_and_clang_build_without_warning_and_agree(name, tmp_path):
     results = []
     for compiler in ("gcc", "clang"):
         stages = compile_case(name, tmp_path / compiler)
-        output = call(
-            "cmake", "-S", stages.folder, "-B", stages.folder / "build", env={"CC": compiler}
-        )
+        words = "-S", stages.folder, "-B", stages.folder / "build", OPTIMIZED
+        output = call("cmake", *words, env={"CC": compiler})
         output += call("cmake", "--build", stages.folder / "build")
         assert "warning:" not in output and "CMake Warning" not in output, output
         assert (stages.folder / "build" / "stage1").is_file()

@@ -12,17 +12,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cuda_host.harness import environment, sample
 from support import tensor_files
-from support.command import HANG_SECONDS, finish, started
-from support.compare import assert_mentions, same_bits
+from support.command import environment, finish, started
+from support.compare import assert_mentions, assert_same_run, same_bits
 from support.long_runs import ENDLESS, Job, contents, newest_step, stateful_model
+from support.processes import (
+    SHUTDOWN_SECONDS,
+    await_in_run,
+    logged_lines,
+    process_of,
+    stage_processes,
+    wait_until,
+)
 from support.stages import compile_model, read_log
-from test_checkpoints import flushing, job, model, stashing, three_steps  # noqa: F401
-from test_mpi import assert_same_run, here, mpi  # noqa: F401
-from test_runs import SHUTDOWN_SECONDS, stage_processes, wait_until
-
-# ruff: noqa: F811
+from support.sweeps import sample
 
 NAMESPACES = "unshare", "--user", "--map-root-user", "--mount"
 PROCESSES = 6
@@ -30,9 +33,13 @@ PROCESSES = 6
 pytestmark = pytest.mark.xdist_group("checkpoints")
 
 
+@pytest.fixture
+def model():
+    return stateful_model()
+
+
 def await_checkpoint(run, folder, after=0):
-    wait_until(lambda: run.poll() is not None or newest_step(folder) > after, HANG_SECONDS)
-    assert run.poll() is None, finish(run)
+    await_in_run(run, lambda: newest_step(folder) > after)
 
 
 def assert_goes_on_as_if_unbroken(job, model):
@@ -52,7 +59,7 @@ def kill_at_random(job, chance):
         if chance.random() < 0.75:
             await_checkpoint(run, job.folder, after=newest_step(job.folder))
         else:
-            wait_until(lambda: stage_processes(job.stages), HANG_SECONDS)
+            wait_until(lambda: stage_processes(job.stages))
         time.sleep(chance.uniform(0, 0.02))
         victim = run.pid if chance.random() < 0.3 else chance.choice([*stage_processes(job.stages)])
         os.kill(victim, signal.SIGKILL)
@@ -80,7 +87,7 @@ def assert_restarts(job, model, *flags, death=signal.SIGKILL):
     with started(*job.words(ENDLESS, "--checkpoint-every", 5, "--restarts", 2, *flags)) as run:
         earlier = set()
         for _ in range(3):
-            wait_until(lambda e=earlier: stage_processes(job.stages).keys() - e, HANG_SECONDS)
+            wait_until(lambda e=earlier: stage_processes(job.stages).keys() - e)
             await_checkpoint(run, job.folder, after=newest_step(job.folder))
             earlier = set(stage_processes(job.stages))
             os.kill(max(earlier), death)
@@ -120,7 +127,7 @@ def test_stopped_stage_is_named_and_may_go_on(flushing, model):
     job = Job(flushing, model)
     with started(*job.words(ENDLESS, "--checkpoint-every", 5)) as run:
         await_checkpoint(run, job.folder)
-        victim = next(pid for pid, name in stage_processes(flushing).items() if name == "stage1")
+        victim = process_of(flushing, 1)
         os.kill(victim, signal.SIGSTOP)
         notice = next(line for line in run.stdout if b"stopped" in line).decode()
         assert_mentions(notice, "stage 1", victim)
@@ -214,13 +221,13 @@ def test_training_does_not_wait_for_the_disk(flushing, model, tmp_path):
     source = Path(__file__).parent / "support" / "slow_disk.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
     gate = tmp_path / "gate"
-    environment = {
+    slow = {
         "LD_PRELOAD": str(library),
         "SLOW_DISK_GATE": str(gate),
         "ASAN_OPTIONS": "verify_asan_link_order=0",
     }
-    with started(*job.words(300, "--resume", "--checkpoint-every", 2), env=environment) as run:
-        wait_until(lambda: job.log.read_text().count("\n") == 300, HANG_SECONDS)
+    with started(*job.words(300, "--resume", "--checkpoint-every", 2), env=slow) as run:
+        wait_until(lambda: logged_lines(job.log) == 300)
         assert newest_step(job.folder) == 1
         gate.touch()
         assert "left out" in finish(run)

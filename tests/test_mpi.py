@@ -1,6 +1,5 @@
 """Runs under MPI. `make test` takes the first implementation that pipecc was built with."""
 
-import contextlib
 import json
 import os
 import re
@@ -10,42 +9,22 @@ import signal
 import numpy as np
 import pytest
 
-from cuda_host.harness import (
-    CUDA,
-    ENOUGH_DEVICES,
-    environment,
-    machine,
-    needs_harness,
-    needs_toolkit,
-    sample,
-)
+from cuda_host.harness import CUDA, ENOUGH_DEVICES, machine, needs_harness, needs_toolkit
 from support import tensor_files
-from support.command import HANG_SECONDS, PIPECC, call, finish, pipecc, started
-from support.compare import assert_mentions, same_bits
+from support.command import PIPECC, call, environment, finish, pipecc
+from support.compare import assert_mentions, assert_same_run, same_bits
+from support.fixtures import ALL_MPIS, BUILT_MPIS
 from support.hosts import pretended_hosts
 from support.model import Model, classifier
+from support.processes import endless_run, process_of, stage_processes
 from support.stages import compile_model, logged_losses
-from test_runs import stage_processes, wait_until
+from support.sweeps import sample
 
-ALL_KINDS = "openmpi", "mpich"
-KINDS = [k for k in ALL_KINDS if (PIPECC.parent / f"libpipecc_{k}.so").exists()]
 LAYOUT = "--cuts", "first,second", "--replicas", 2
 STEPS = "--steps", 7, "--threads", 1
-ENDLESS = "--steps", 10**7, "--threads", 1
+IN_ORDER = "--no-shuffle", "--threads", 1
 
 pytestmark = pytest.mark.xdist_group("mpi")
-
-
-@pytest.fixture(params=KINDS[:1] + [pytest.param(k, marks=pytest.mark.full) for k in KINDS[1:]])
-def mpi(request):
-    with environment(
-        PIPECC_MPI=request.param,
-        OMPI_ALLOW_RUN_AS_ROOT=1,
-        OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,
-        OMPI_MCA_rmaps_base_oversubscribe=1,
-        ASAN_OPTIONS="detect_leaks=0",  # both implementations leak
-    ):
-        yield request.param
 
 
 def tied_model():
@@ -77,12 +56,6 @@ def stages(tmp_path_factory):
     return built(compile_model(tied_model(), tmp_path_factory.mktemp("mpi"), *LAYOUT))
 
 
-@pytest.fixture
-def here(tmp_path):
-    (tmp_path / "here").write_text("# this machine alone\nlocalhost slots=6\n")
-    return "--hostfile", tmp_path / "here"
-
-
 def mpiexec(kind, *programs):
     """Each program is a count, a binary and its flags."""
     words = [shutil.which(f"mpiexec.{kind}") or "mpiexec"]
@@ -93,29 +66,6 @@ def mpiexec(kind, *programs):
 
 def binary(stages, index):
     return stages.folder / "build" / f"stage{index}"
-
-
-def assert_same_run(got, want):
-    assert same_bits(got.weights, want.weights) and got.losses == want.losses
-
-
-@contextlib.contextmanager
-def endless_run(stages, model, *flags, before=()):
-    """A run that has trained a step. After the block, no stage may be left."""
-    files, words = stages.new_run(model.data, model.weights)
-    log, saved = files / "log.jsonl", files / "saved.safetensors"
-    flags = *flags, *ENDLESS, "--no-shuffle", "--log", log, "--save", saved
-    with started(*before, PIPECC, *words, *flags) as run:
-        wait_until(
-            lambda: run.poll() is not None or (log.exists() and log.stat().st_size), HANG_SECONDS
-        )
-        assert run.poll() is None, finish(run)
-        yield run, log, saved
-        wait_until(lambda: not stage_processes(stages), HANG_SECONDS)
-
-
-def process_of(stages, name):
-    return max(pid for pid, found in stage_processes(stages).items() if found == name)
 
 
 # ---- Results ----
@@ -215,7 +165,7 @@ def test_wrong_launch_line(programs, words, mpi, stages):
     assert_mentions(refusal(*mpiexec(mpi, *programs)), *words)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ALL_KINDS if kind not in KINDS])
+@pytest.mark.parametrize("kind", [kind for kind in ALL_MPIS if kind not in BUILT_MPIS])
 def test_missing_implementation_is_named(kind, stages, here):
     with environment(PIPECC_MPI=kind):
         assert_mentions(refusal(PIPECC, "run", stages.folder, "--steps", 0, *here), kind, "make")
@@ -244,7 +194,7 @@ def test_bad_host_file(text, words, stages, tmp_path):
 
 
 def test_signal_saves_the_weights_of_a_whole_step(mpi, stages, model, here):
-    with endless_run(stages, model, *here) as (run, log, saved):
+    with endless_run(stages, model, *IN_ORDER, *here) as (run, log, saved):
         os.killpg(run.pid, signal.SIGINT)
         finish(run, status=128 + signal.SIGINT)
     steps = len(logged_losses(log))
@@ -253,16 +203,19 @@ def test_signal_saves_the_weights_of_a_whole_step(mpi, stages, model, here):
 
 
 def test_killed_rank_ends_the_job(mpi, stages, model, here):
-    with endless_run(stages, model, *here) as (run, _, saved):
-        os.kill(process_of(stages, "stage1"), signal.SIGKILL)
+    with endless_run(stages, model, *IN_ORDER, *here) as (run, _, saved):
+        os.kill(process_of(stages, 1), signal.SIGKILL)
         assert "pipecc: error" in finish(run, status=1)
     assert not saved.exists()
 
 
 @pytest.mark.full
 def test_frozen_rank_ends_the_job_and_is_named(mpi, stages, model, here):
-    with environment(PIPECC_TIMEOUT=20), endless_run(stages, model, *here) as (run, _, saved):
-        os.kill(process_of(stages, "stage1"), signal.SIGSTOP)
+    with (
+        environment(PIPECC_TIMEOUT=20),
+        endless_run(stages, model, *IN_ORDER, *here) as (run, _, saved),
+    ):
+        os.kill(process_of(stages, 1), signal.SIGSTOP)
         assert re.search(r"stage 1 \(rank [23], on \S+\) has not answered", finish(run, status=1))
     assert not saved.exists()
 
@@ -306,12 +259,12 @@ def test_hosts_that_share_no_memory_and_no_output_folder(hosts, stages, model):
 def test_each_host_shares_out_its_own_cores(hosts, stages, model):
     cores = os.sched_getaffinity(0)
     flags = "--hostfile", hosts.file
-    with endless_run(stages, model, *flags, before=hosts.on_first) as (run, _, _):
+    with endless_run(stages, model, *IN_ORDER, *flags, before=hosts.on_first) as (run, _, _):
         processes = stage_processes(stages)
         for stage in ("stage0", "stage1", "stage2"):
             one, other = (os.sched_getaffinity(p) for p in processes if processes[p] == stage)
             assert one | other == cores and (len(cores) == 1 or not one & other)
-        os.kill(process_of(stages, "stage2"), signal.SIGTERM)
+        os.kill(process_of(stages, 2), signal.SIGTERM)
         finish(run, status=128 + signal.SIGTERM)
 
 
@@ -320,7 +273,7 @@ def test_cut_link_ends_the_job_on_every_host(hosts, stages, model):
     flags = "--hostfile", hosts.file
     with (
         environment(PIPECC_TIMEOUT=20),
-        endless_run(stages, model, *flags, before=hosts.on_first) as (run, _, saved),
+        endless_run(stages, model, *IN_ORDER, *flags, before=hosts.on_first) as (run, _, saved),
     ):
         hosts.cut(2)
         assert_mentions(finish(run, status=1), "stage 2", "host-3", "has not answered")

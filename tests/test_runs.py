@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +12,11 @@ import pytest
 
 from reference import graph, training
 from support import tensor_files
-from support.command import HANG_SECONDS, PIPECC, finish, pipecc, started
+from support.command import PIPECC, finish, pipecc, started
 from support.compare import assert_mentions, assert_same_training, assert_same_values, same_bits
 from support.model import classifier
+from support.processes import SHUTDOWN_SECONDS, endless_run, process_of
 from support.stages import compile_model, logged_losses, read_log
-
-SHUTDOWN_SECONDS = 2
-PROCESSES = 3
 
 pytestmark = pytest.mark.xdist_group("runs")
 
@@ -296,51 +293,10 @@ def test_folder_without_stages(model, tmp_path):
 # ---- Ending early ----
 
 
-def stage_processes(stages):
-    """The name of the executable of each live process of these stages, by process id."""
-    found = {}
-    for link in Path("/proc").glob("[0-9]*/exe"):
-        with contextlib.suppress(OSError):
-            if link.readlink().parent == (stages.folder / "build").resolve():
-                found[int(link.parent.name)] = link.readlink().name
-    return found
-
-
-def shared_memory_files(pid):
-    return set(re.findall(r"/dev/shm/\S+", Path(f"/proc/{pid}/maps").read_text()))
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.01)
-
-
-@contextlib.contextmanager
-def endless_run(stages, model):
-    """A run that has trained a step. After the block, nothing of it may be left."""
-    files, words = stages.new_run(model.data, model.weights)
-    log, saved = files / "log.jsonl", files / "saved.safetensors"
-    with started(PIPECC, *words, "--steps", 10**7, "--log", log, "--save", saved) as run:
-        wait_until(
-            lambda: run.poll() is not None or (log.exists() and log.stat().st_size), HANG_SECONDS
-        )
-        assert run.poll() is None, finish(run)
-        processes = stage_processes(stages)
-        assert len(processes) == PROCESSES
-        memory = set().union(*map(shared_memory_files, processes))
-        yield run, processes, saved
-        wait_until(lambda: not stage_processes(stages), SHUTDOWN_SECONDS)
-        assert not [path for path in memory if Path(path).exists()]
-
-
 @pytest.mark.parametrize("victim, bystander", [(0, 1), (1, 0)])
 def test_killed_stage_ends_the_run_and_is_named(victim, bystander, stages, model):
-    with endless_run(stages, model) as (run, processes, saved):
-        os.kill(
-            max(pid for pid, name in processes.items() if name == f"stage{victim}"), signal.SIGKILL
-        )
+    with endless_run(stages, model) as (run, _, saved):
+        os.kill(process_of(stages, victim), signal.SIGKILL)
         output = finish(run, status=1, seconds=SHUTDOWN_SECONDS)
     assert not saved.exists()
     assert re.search(rf"stage {victim}\b.*killed", output), output
@@ -354,9 +310,9 @@ def test_killed_launcher_takes_its_stages_along(stages, model):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_interrupted_run_saves_whole_steps(number, stages, model):
-    with endless_run(stages, model) as (run, _, saved):
+    with endless_run(stages, model) as (run, log, saved):
         run.send_signal(number)
         finish(run, status=128 + number)
-    steps = len(logged_losses(saved.with_name("log.jsonl")))
+    steps = len(logged_losses(log))
     uninterrupted = stages.train(model.data, model.weights, "--steps", steps, shuffle=True)
     assert same_bits(tensor_files.load(saved), uninterrupted.weights)

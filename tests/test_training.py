@@ -8,15 +8,15 @@ import struct
 import numpy as np
 import pytest
 
-from cuda_host.harness import sample
 from reference import graph, training
 from support import tensor_files
 from support.command import PIPECC, call, finish, pipecc, started
 from support.compare import assert_mentions, assert_same_training, same_bits
 from support.long_runs import ENDLESS, Job
 from support.model import classifier
+from support.processes import logged_lines, wait_until
 from support.stages import compile_model, read_log
-from test_runs import wait_until
+from support.sweeps import sample
 
 STEPS = 9
 LAYOUT = "--cuts", "act", "--replicas", "2,2"
@@ -165,7 +165,7 @@ def test_log_does_not_wait_for_a_streams_next_batch(stages, model, tmp_path):
         with open(tmp_path / "pipe", "wb", buffering=0) as pipe:
             for step in range(1, 21):
                 pipe.write(tensor_files.encode({n: rows[:8] for n, rows in model.data.items()}))
-                wait_until(lambda n=step: log.exists() and log.read_text().count("\n") == n, 60)
+                wait_until(lambda n=step: logged_lines(log) == n, 60)
         finish(run)
 
 

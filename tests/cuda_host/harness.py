@@ -8,11 +8,10 @@ import shutil
 import tempfile
 from collections import Counter
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
-from support.command import ENVIRONMENT, PIPECC, call
+from support.command import PIPECC, call, environment
 
 ON_GPU = os.environ.get("PIPECC_TEST_GPU") == "1"
 HERE = Path(__file__).parent
@@ -27,11 +26,6 @@ needs_toolkit = pytest.mark.skipif(
 needs_harness = pytest.mark.skipif(ON_GPU, reason="needs a pretended device")
 
 
-def sample(values, chosen):
-    """As parameters, of which `make test` runs only the chosen."""
-    return [pytest.param(v, marks=[] if v in chosen else [pytest.mark.full]) for v in values]
-
-
 @functools.cache
 def built_harness():
     """Beside pipecc, where it outlasts the run and all workers share it."""
@@ -43,12 +37,6 @@ def built_harness():
         call("cmake", "-S", HERE, "-B", folder, includes, env={"CC": "gcc", "CXX": "g++"})
         call("cmake", "--build", folder, "--parallel", len(os.sched_getaffinity(0)))
     return folder
-
-
-@contextlib.contextmanager
-def environment(**variables):
-    with mock.patch.dict(ENVIRONMENT, {name: str(value) for name, value in variables.items()}):
-        yield
 
 
 def real_devices(count):

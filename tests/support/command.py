@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 PIPECC = Path(os.environ.get("PIPECC", ROOT / "build" / "pipecc")).resolve()
@@ -16,6 +17,15 @@ HANG_SECONDS = 240
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
 # Tests run side by side, so idle threads must leave the cores to them.
 ENVIRONMENT = {"OMP_WAIT_POLICY": "passive", "UBSAN_OPTIONS": "print_stacktrace=1"} | os.environ
+# The runtime of CUDA stages is built in the cache, which must not be the user's.
+ENVIRONMENT["XDG_CACHE_HOME"] = str(PIPECC.parent / "cache")
+
+
+@contextlib.contextmanager
+def environment(**variables):
+    """For the commands that start within the block."""
+    with mock.patch.dict(ENVIRONMENT, {name: str(value) for name, value in variables.items()}):
+        yield
 
 
 @contextlib.contextmanager

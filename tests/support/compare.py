@@ -46,6 +46,10 @@ def same_bits(one, other):
     return one.keys() == other.keys() and all(one[n].tobytes() == other[n].tobytes() for n in one)
 
 
+def assert_same_run(got, want):
+    assert same_bits(got.weights, want.weights) and got.losses == want.losses
+
+
 def assert_mentions(output, *words):
     """Each word stands on its own, outside the folder names of any path."""
     text = re.sub(r"/[^\s'\"]*/", " ", output)

@@ -10,6 +10,9 @@ from support.stages import Trained, logged_losses
 
 ADAM = {"type": "adamw", "lr": 0.01, "amsgrad": True}
 ENDLESS = 10**9
+CUTS = "--cuts", "first,second"
+FLUSHING = *CUTS, "--replicas", "2,1,3", "--schedule", "1f1b"
+STASHING = *CUTS, "--replicas", "1,2,3", "--schedule", "pipedream"  # delays of 2, 1 and 0
 
 
 def stateful_model(optimizer=ADAM, activation="Tanh", width=6, dropout=0.2):
