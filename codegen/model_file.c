@@ -1,6 +1,8 @@
 /* Writes a model back as a model file, with a line for each tensor and each node. */
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "codegen/codegen.h"
@@ -140,6 +142,18 @@ static json_t *constants_json(const Model *model)
     return constants;
 }
 
+/* By their full paths, since the new file may be anywhere. */
+static json_t *sources_json(const Model *model)
+{
+    json_t *sources = json_array();
+    for (int i = 0; i < model->n_sources; i++) {
+        char path[PATH_MAX];
+        if (!realpath(model->sources[i], path) || json_array_append_new(sources, json_string(path)))
+            fail(model->sources[i], "its full path cannot be written in a model file");
+    }
+    return sources;
+}
+
 static json_t *groups_json(const Settings *settings)
 {
     json_t *groups = json_array();
@@ -235,6 +249,7 @@ void emit_model_file(const Model *model, const char *path)
     print_section(&text, "name", json_string(model->name));
     print_section(&text, "opset", json_integer(opset));
     print_section(&text, "weights", stores ? json_string(basename(weights)) : NULL);
+    print_section(&text, "sources", sources_json(model));
     print_section(&text, "damage", json_string(model->damage));
     print_section(&text, "inputs", inputs_json(model));
     print_section(&text, "parameters", tensors_json(model, TENSOR_PARAMETER));

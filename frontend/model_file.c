@@ -61,12 +61,11 @@ static Source load_model(const char *path, json_t *keys)
 {
     Source source = load_file(path);
     json_t *root = source.root;
-    if (json_object_get(root, "sources"))
-        fail(path, "the key 'sources' is not supported yet");
+
     check_keys(path, root,
                WORDS("name", "opset", "onnx", "dims", "initializers", "training_mode", "weights",
                      "inputs", "parameters", "buffers", "constants", "blocks", "nodes", "loss",
-                     "outputs", "after_step", "train", "pipeline", "damage"));
+                     "outputs", "after_step", "train", "pipeline", "damage", "sources", "$schema"));
     merge_flags(root, keys);
     const json_t *onnx = json_object_get(root, "onnx");
     if (onnx) {
@@ -165,6 +164,8 @@ Model *read_model_file(const char *path, const Overrides *flags)
     read_results(model, source);
     model->settings = read_settings(path, root);
     override_settings(model, &flags->settings);
+
+    read_sources(model, root);
 
     Arena scratch = {0};
     Reader reader = {.model = model, .tensors = {.arena = &scratch}, .calls = {.arena = &scratch}};

@@ -56,6 +56,9 @@ void add_note(Model *model, const char *note);
 /* The path of a file that another names relative to itself. */
 const char *path_beside(const char *path, const char *name);
 
+/* c/sources.c */
+void read_sources(Model *model, const json_t *root);
+
 /* weights.c */
 /* A pattern is as in a shell, and also matches all under it: `a.b` matches `a.b.weight`. */
 bool name_matches(const char *pattern, const char *name);

@@ -58,9 +58,14 @@ Node *ir_sub(Builder *b, Node *x, Node *y);
 Node *ir_mul(Builder *b, Node *x, Node *y);
 Node *ir_div(Builder *b, Node *x, Node *y);
 Node *ir_scale(Builder *b, Node *x, double factor);
+Node *ir_power(Builder *b, Node *base, Node *exponent);
 /* number - x */
 Node *ir_from(Builder *b, double number, Node *x);
 Node *ir_where(Builder *b, Node *condition, Node *x, Node *y);
+/* Where, And and Or, which give an operand back if that is the answer, whatever its shape. */
+Node *ir_select(Builder *b, Node *condition, Node *x, Node *y);
+Node *ir_both(Builder *b, Node *x, Node *y);
+Node *ir_either(Builder *b, Node *x, Node *y);
 /* Whether the column is at most `offset` past the row, over the last two axes of the shape. */
 Node *ir_triangle(Builder *b, Type shape, Node *offset);
 /* x where the condition holds, and zero elsewhere. */

@@ -72,7 +72,10 @@ struct Node {
     Phase phase;
     int gradient_from; /* the last position that hands it a gradient, or -1 */
     bool recomputes;   /* a value of the forward, which is then not stashed */
-    uint64_t digest;   /* of how it is made, if it depends on constants alone; otherwise 0 */
+    /* Where its gradient is zero so is its inputs', even if its slope there is NaN or infinite, as
+     * it may be in a branch of a C operator that the element does not take. */
+    bool keeps_zero_gradient;
+    uint64_t digest; /* of how it is made, if it depends on constants alone; otherwise 0 */
 
     /* From the layout pass on. For a store, `access` is the destination. */
     Access access;

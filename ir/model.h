@@ -2,6 +2,7 @@
 #ifndef IR_MODEL_H
 #define IR_MODEL_H
 
+#include "ir/table.h"
 #include "ir/type.h"
 
 typedef struct Group Group;
@@ -198,6 +199,9 @@ typedef struct {
     Tensor **tensors;
     ModelConstant *constants;
     ModelNode *nodes, *after_step;
+    int n_sources;
+    const char **sources; /* paths of C files */
+    Table operators;      /* their functions, from name to Op */
     const char *loss;
     const char **outputs;
     Settings settings;

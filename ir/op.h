@@ -122,8 +122,12 @@ struct Op {
     bool effect;     /* needed even if nothing reads it */
 };
 
-/* The operator that a model means by a name, or NULL. */
+/* The built-in operator of that name, or NULL. */
 const Op *op_find(const char *name);
+/* The same, or the model's own from its C files. */
+const Op *model_operator(const Model *model, const char *name);
+/* As suggestion_text, for a name that is neither. */
+const char *op_suggestion(const Model *model, const char *name);
 /* The index-th operator that a model may name, or NULL past the last. */
 const Op *op_at(int index);
 

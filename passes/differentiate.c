@@ -54,10 +54,14 @@ static void propagate(Builder *b, Node *node, const bool *wanted, Gradient *grad
     for (int i = 0; i < node->n_inputs; i++) {
         Node *input = node->inputs[i];
         Gradient *gradient = &gradients[input->id];
-        Node *share =
-            wanted[input->id] ? node->op->grad(b, node, gradients[node->id].sum, i) : NULL;
+        Node *dy = gradients[node->id].sum;
+        Node *share = wanted[input->id] ? node->op->grad(b, node, dy, i) : NULL;
         if (!share)
             continue;
+        if (node->keeps_zero_gradient && share != dy) {
+            Node *idle = ir_with(b, &op_equal, dy, 0);
+            share = ir_where(b, idle, ir_scalar(b, 0), share);
+        }
         share = ir_unbroadcast(b, share, input->type);
         REQUIRE(same_type(share->type, input->type));
         if (gradient->n_products && gradient->products[0]->origin != b->origin)

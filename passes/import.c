@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "ir/ops/registry.h"
 #include "ir/table.h"
 #include "passes/list.h"
 
@@ -111,24 +110,25 @@ static void overwrite(Importer *importer, const ModelNode *node, Node *before, N
 /* Names them all in one message. */
 static void refuse_unknown_operators(const Importer *importer)
 {
+    const Model *model = importer->program->model;
     Table seen = {.arena = importer->names.arena};
     const ModelNode *first = NULL;
     const char *others = "";
     for (int i = 0; i < importer->n_nodes && seen.count < MOST_LISTED; i++) {
         const ModelNode *node = &importer->nodes[i];
-        if (op_find(node->op) || table_get(&seen, node->op))
+        if (model_operator(model, node->op) || table_get(&seen, node->op))
             continue;
         table_set(&seen, node->op, &seen);
         if (first)
             others = format("%s" NOTE "nor is %s, in node %s%s", others, quoted(node->op),
-                            quoted(node->name), op_suggestion(node->op));
+                            quoted(node->name), op_suggestion(model, node->op));
         first = first ? first : node;
     }
     if (!first)
         return;
     fail(first->place,
          "the operator %s is not supported%s%s" NOTE "'pipecc operators' lists those that are",
-         quoted(first->op), op_suggestion(first->op), others);
+         quoted(first->op), op_suggestion(model, first->op), others);
 }
 
 static void import_node(Importer *importer, const ModelNode *node)
@@ -137,7 +137,7 @@ static void import_node(Importer *importer, const ModelNode *node)
     importer->b.origin = node;
     Call call = {.model = importer->program->model,
                  .node = node,
-                 .op = op_find(node->op),
+                 .op = model_operator(importer->program->model, node->op),
                  .training = importer->training};
     Node **named = NEW(arena, Node *, node->n_inputs + 1);
     for (int i = 0; i < node->n_inputs; i++)

@@ -1,4 +1,4 @@
-/* Scalar functions for generated loops. They have no branches or library calls, so the loops
+/* Scalar functions for generated loops. Nearly all have no branches or library calls, so the loops
  * vectorise. The compiler folds constants with the same code. Errors are a few float roundings. */
 #ifndef PIPECC_MATH_H
 #define PIPECC_MATH_H
@@ -9,6 +9,8 @@
 #ifndef RT_INLINE /* a GPU has its own */
 #define RT_INLINE static inline __attribute__((always_inline, unused))
 #endif
+
+#define RT_ROUNDER 12582912.0F /* adding 1.5 * 2^23 leaves an integer in the low bits */
 
 typedef union {
     float real;
@@ -24,10 +26,9 @@ RT_INLINE float rt_clip(float x, float lowest, float highest)
 RT_INLINE float rt_exp(float x)
 {
     const float lowest = -86.6F, highest = 89.0F;
-    const float rounder = 12582912.0F; /* adding 1.5 * 2^23 leaves an integer in the low bits */
     float clamped = x > highest ? highest : x;
-    RtBits power = {clamped * 1.44269504F + rounder};
-    float n = power.real - rounder;
+    RtBits power = {clamped * 1.44269504F + RT_ROUNDER};
+    float n = power.real - RT_ROUNDER;
     float r = clamped - n * 0.693359375F + n * 2.12194440e-4F; /* ln 2, in two parts */
     float series = 2.0F / 720 + r * (2.0F / 5040);
     series = 2.0F / 6 + r * (2.0F / 24 + r * (2.0F / 120 + r * series));
@@ -45,17 +46,60 @@ RT_INLINE float rt_log_ratio(float s)
     return s * (2 + z * (2.0F / 3 + z * (2.0F / 5 + z * (2.0F / 7 + z * series))));
 }
 
-RT_INLINE float rt_log(float x)
+/* The logarithm in the base in which those of 2 and of e are as given. */
+RT_INLINE float rt_logarithm(float x, float of_two, float of_e)
 {
     RtBits mantissa = {x};
     int32_t exponent =
         (int32_t)(mantissa.bits - 0x3f3504f3U) >> 23; /* leaves sqrt(1/2) to sqrt(2) */
     mantissa.bits -= (uint32_t)exponent << 23;
     float y =
-        (float)exponent * 0.693147181F + rt_log_ratio((mantissa.real - 1) / (mantissa.real + 1));
+        (float)exponent * of_two + of_e * rt_log_ratio((mantissa.real - 1) / (mantissa.real + 1));
     y = x < INFINITY ? y : x;
     y = x == 0 ? -INFINITY : y;
     return x < 0 ? NAN : y;
+}
+
+RT_INLINE float rt_log(float x)
+{
+    return rt_logarithm(x, 0.693147181F, 1);
+}
+
+/* These two are exact for whole powers of two. */
+RT_INLINE float rt_log2(float x)
+{
+    return rt_logarithm(x, 1, 1.44269504F);
+}
+
+RT_INLINE float rt_exp2(float x)
+{
+    RtBits power = {rt_clip(x, -126, 127) + RT_ROUNDER};
+    float n = power.real - RT_ROUNDER;
+    power.bits = (power.bits + 127) << 23;
+    return rt_exp((x - n) * 0.693147181F) * power.real;
+}
+
+RT_INLINE float rt_log1p(float x)
+{
+    return fabsf(x) < 0.5F ? rt_log_ratio(x / (2 + x)) : rt_log(1 + x);
+}
+
+RT_INLINE float rt_expm1(float x)
+{
+    float series = 1.0F / 120 + x * (1.0F / 720 + x * (1.0F / 5040 + x * (1.0F / 40320)));
+    series = x + x * x * (0.5F + x * (1.0F / 6 + x * (1.0F / 24 + x * series)));
+    return fabsf(x) < 0.5F ? series : rt_exp(x) - 1;
+}
+
+/* The slope of lgamma: the asymptotic series six steps further out, mirrored below zero. */
+RT_INLINE float rt_digamma(float x)
+{
+    float z = x < 0 ? 1 - x : x, sum = 0;
+    for (int i = 0; i < 6; i++)
+        sum -= 1 / z++;
+    float w = 1 / (z * z);
+    sum += rt_log(z) - 0.5F / z - w * (1.0F / 12 - w * (1.0F / 120 - w * (1.0F / 252)));
+    return x < 0 ? sum - 3.14159265F / tanf(3.14159265F * (x - floorf(x))) : sum;
 }
 
 RT_INLINE float rt_sigmoid(float x)

@@ -20,6 +20,7 @@ EXPECTED = {
     "alexnet": ([1, 1, 1, 1], 1000),
     "byol": ([2, 2], None),
     "fashion_cnn": ([1, 1], 10),
+    "focal_loss": ([1, 1], 10),
     "gpipe_ddp": ([2, 2, 2], 10),
     "gpt2": ([1, 1], 50257),
     "mlp": ([1, 1], 10),
@@ -92,7 +93,8 @@ def test_trains_in_its_layout(name, tmp_path):
     losses = logged_losses(log)
     assert len(losses) == STEPS and np.isfinite(losses).all()
     # Sound starting weights guess evenly; BYOL's two distances between unit vectors are about 2.
-    assert losses[0] == pytest.approx(math.log(classes) if classes else 4, rel=0.25)
+    even = {"byol": 4, "focal_loss": 0.7 * 0.25 * math.log(2)}.get(name) or math.log(classes)
+    assert losses[0] == pytest.approx(even, rel=0.25)
     if name in PARAMETERS:
         sizes = [math.prod(s) for key, s in saved_shapes(saved).items() if ".running_" not in key]
         assert sum(sizes) == PARAMETERS[name]

@@ -12,6 +12,7 @@ from operator_cases import FAMILIES
 from operator_cases.models import TRAINED_FORMS, build_model, expected_values, has_gradient, probes
 from reference import differences
 from reference.graph import evaluate, widen
+from support.c_operators import add_source
 from support.command import pipecc
 from support.compare import assert_same_values
 from support.model import Model, make_node
@@ -53,8 +54,10 @@ def runs(*forms):
                     yield pytest.param(case, form, id=f"{case.name}-{form}", marks=marks)
 
 
-def run_together(cases, form, folder, *flags):
+def run_together(cases, form, folder, *flags, source=None):
     model = build_model(cases, form)
+    if source:
+        add_source(model, folder, source)
     stages = compile_model(model, folder, "--stages", 1, *flags)
     result = Result(stages.predict(model.data, model.weights), {})
     if form in TRAINED_FORMS:
@@ -116,9 +119,7 @@ def test_values(case, form, result_of):
     assert_values(case, {name: predicted[name] for name in case.outputs}, training=False)
 
 
-@pytest.mark.parametrize("case, form", list(runs(*TRAINED_FORMS)))
-def test_gradient(case, form, result_of):
-    result = result_of(case, form)
+def assert_trained(case, result):
     assert_values(case, {name: result.predicted[name] for name in case.outputs}, training=False)
     assert_values(
         case, {name: result.change[f"{name}.probe"] for name in probes(case)}, training=True
@@ -128,6 +129,11 @@ def test_gradient(case, form, result_of):
             assert_gradient(case, name, result.change[name])
         elif role == "buffer":
             assert_values(case, {name: case.tensors[name] - result.change[name]}, training=True)
+
+
+@pytest.mark.parametrize("case, form", list(runs(*TRAINED_FORMS)))
+def test_gradient(case, form, result_of):
+    assert_trained(case, result_of(case, form))
 
 
 def test_noise_has_its_distribution(tmp_path):

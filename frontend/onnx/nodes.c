@@ -4,7 +4,6 @@
 
 #include "frontend/json.h"
 #include "frontend/onnx/lowering.h"
-#include "ir/ops/registry.h"
 
 enum { DEEPEST_FRAME = 32, SPARE_INPUTS = 4, MOST_LISTED = 100 };
 
@@ -103,7 +102,9 @@ typedef struct {
 static void survey_operator(Lowering *l, Survey *survey, const OnnxNode *node)
 {
     const OnnxFunction *function = find_function(l, node);
-    if (!function && is_standard(node->domain) && (op_find(node->op) || onnx_resolver(node->op)))
+    const Model *model = l->reader->model;
+    bool built_in = is_standard(node->domain) && (op_find(node->op) || onnx_resolver(node->op));
+    if (!function && (built_in || table_get(&model->operators, node->op)))
         return;
     const char *key = function_key(node->domain, node->op, node->overload);
     if (table_get(&survey->seen, key))
@@ -116,7 +117,7 @@ static void survey_operator(Lowering *l, Survey *survey, const OnnxNode *node)
             "%s" NOTE "%s%s%s, first in node %s%s", survey->missing, printable(node->domain),
             *node->domain ? "." : "", printable(node->op),
             quoted(*node->name || !node->outputs.count ? node->name : node->outputs.items[0]),
-            is_standard(node->domain) ? op_suggestion(node->op) : "");
+            is_standard(node->domain) ? op_suggestion(model, node->op) : "");
 }
 
 static void survey_nodes(Lowering *l, Survey *survey, OnnxNodes nodes);

@@ -129,7 +129,7 @@ void onnx_apply(Lowering *l, ModelNode pattern, Value *const *inputs, Value **ou
             onnx_fail(l, "integers of 8 or 16 bits can only be moved and cast");
     }
     /* In training, nothing random folds. Statistics need not be tracked here. */
-    Call call = {.model = l->reader->model, .node = node, .op = op_find(node->op)};
+    Call call = {l->reader->model, node, .op = model_operator(l->reader->model, node->op)};
     call.training = !call.op->pools_rows;
     l->b.origin = node;
     call_build(&l->b, &call, named);

@@ -44,12 +44,12 @@ static Node *softplus_grad(Builder *b, Node *y, Node *dy, int input)
 }
 
 FORMULA(softplus, rt_softplus(a), 0);
-static const Op op_softplus = {.name = "Softplus",
-                               .kind = OP_MAP,
-                               .signature = "F",
-                               .formula = &softplus_formula,
-                               .grad = softplus_grad,
-                               .cost = 18};
+const Op op_softplus = {.name = "Softplus",
+                        .kind = OP_MAP,
+                        .signature = "F",
+                        .formula = &softplus_formula,
+                        .grad = softplus_grad,
+                        .cost = 18};
 
 /* ---- Clip and the hard functions made of it ---- */
 

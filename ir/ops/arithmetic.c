@@ -80,22 +80,22 @@ const Op op_sign = {
     .name = "Sign", .kind = OP_MAP, .signature = "N", .formula = &sign_formula, .grad = flat_grad};
 
 FORMULA(floor, floorf(a), 0);
-static const Op op_floor = {.name = "Floor",
-                            .kind = OP_MAP,
-                            .signature = "F",
-                            .formula = &floor_formula,
-                            .grad = flat_grad};
+const Op op_floor = {.name = "Floor",
+                     .kind = OP_MAP,
+                     .signature = "F",
+                     .formula = &floor_formula,
+                     .grad = flat_grad};
 
 FORMULA(ceil, ceilf(a), 0);
-static const Op op_ceil = {
+const Op op_ceil = {
     .name = "Ceil", .kind = OP_MAP, .signature = "F", .formula = &ceil_formula, .grad = flat_grad};
 
 FORMULA(round, nearbyintf(a), 0);
-static const Op op_round = {.name = "Round",
-                            .kind = OP_MAP,
-                            .signature = "F",
-                            .formula = &round_formula,
-                            .grad = flat_grad};
+const Op op_round = {.name = "Round",
+                     .kind = OP_MAP,
+                     .signature = "F",
+                     .formula = &round_formula,
+                     .grad = flat_grad};
 
 static Node *abs_grad(Builder *b, Node *y, Node *dy, int input)
 {
@@ -190,7 +190,7 @@ static Node *pow_grad(Builder *b, Node *y, Node *dy, int input)
 }
 
 /* The usual exponents become products and roots, which vectorise. */
-static Node *power(Builder *b, Node *base, Node *exponent)
+Node *ir_power(Builder *b, Node *base, Node *exponent)
 {
     bool real = base->type.element == F32 && exponent->type.rank <= base->type.rank;
     Node *product = base;
@@ -214,7 +214,7 @@ static void pow_build(Builder *b, Call *call)
     Element working = call->inputs[1]->type.element == F32 ? F32 : result;
     Node *base = ir_cast(b, call->inputs[0], working);
     Node *exponent = ir_cast(b, call->inputs[1], working);
-    call->outputs[0] = ir_cast(b, power(b, base, exponent), result);
+    call->outputs[0] = ir_cast(b, ir_power(b, base, exponent), result);
 }
 
 FORMULA(pow, powf(a, b), rt_power(a, b));
@@ -239,8 +239,11 @@ static Node *fmod_grad(Builder *b, Node *y, Node *dy, int input)
 }
 
 FORMULA(fmod, fmodf(a, b), rt_remainder(a, b));
-static const Op op_fmod = {
-    .name = "FMod", .kind = OP_MAP, .formula = &fmod_formula, .grad = fmod_grad, .cost = 200};
+const Op op_fmod = {.name = "FMod",
+                    .kind = OP_MAP,
+                    .formula = &fmod_formula,
+                    .grad = fmod_grad,
+                    .cost = LIBRARY_COST};
 
 static void mod_build(Builder *b, Call *call)
 {
@@ -251,13 +254,13 @@ static void mod_build(Builder *b, Call *call)
 // clang-format off
 FORMULA(mod, a - b * floorf(a / b), rt_modulo(a, b));
 // clang-format on
-static const Op op_mod = {.name = "Mod",
-                          .kind = OP_MAP,
-                          .signature = "NN",
-                          .build = mod_build,
-                          .formula = &mod_formula,
-                          .grad = fmod_grad,
-                          .cost = 100};
+const Op op_mod = {.name = "Mod",
+                   .kind = OP_MAP,
+                   .signature = "NN",
+                   .build = mod_build,
+                   .formula = &mod_formula,
+                   .grad = fmod_grad,
+                   .cost = 100};
 
 static Node *combine_all(Builder *b, const Call *call, const Op *op)
 {

@@ -38,6 +38,31 @@ const Op op_where = {.name = "Where",
                      .formula = &where_formula,
                      .grad = where_grad};
 
+Node *ir_both(Builder *b, Node *x, Node *y)
+{
+    if (is_number(x, 1) || is_number(y, 0))
+        return y;
+    return is_number(y, 1) || is_number(x, 0) ? x : ir_binary(b, &op_and, x, y);
+}
+
+Node *ir_either(Builder *b, Node *x, Node *y)
+{
+    if (is_number(x, 0) || is_number(y, 1))
+        return y;
+    return is_number(y, 0) || is_number(x, 1) ? x : ir_binary(b, &op_or, x, y);
+}
+
+Node *ir_select(Builder *b, Node *condition, Node *x, Node *y)
+{
+    if (x == y || (x->digest && x->digest == y->digest))
+        return x;
+    if (x->type.element == BOOL && is_number(y, 0))
+        return ir_both(b, condition, x);
+    if (x->type.element == BOOL && is_number(x, 1))
+        return ir_either(b, condition, y);
+    return ir_where(b, condition, x, y);
+}
+
 /* Assigning the result converts it to the node's type. */
 FORMULA(copy, a, a);
 const Op op_copy = {.name = "Copy", .kind = OP_MAP, .formula = &copy_formula};
@@ -101,8 +126,7 @@ static const Op op_is_inf = {.name = "IsInf", .signature = "F", .build = is_inf_
 
 #define BITWISE(op, title, inputs, whole)                                                          \
     FORMULA(op, 0, whole);                                                                         \
-    static const Op op = {                                                                         \
-        .name = (title), .kind = OP_MAP, .signature = (inputs), .formula = &op##_formula}
+    const Op op = {.name = (title), .kind = OP_MAP, .signature = (inputs), .formula = &op##_formula}
 
 // clang-format off
 BITWISE(op_bitwise_and, "BitwiseAnd", "II", a & b);

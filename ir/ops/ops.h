@@ -5,10 +5,14 @@
 #include "ir/call.h"
 
 extern const Op op_add, op_sub, op_mul, op_div, op_neg, op_abs, op_sqrt, op_exp, op_log, op_pow,
-    op_reciprocal, op_min, op_max, op_sign, op_erf, op_cos, op_one_minus_power;
-extern const Op op_relu, op_sigmoid, op_tanh, op_gelu, op_gelu_tanh, op_silu;
+    op_reciprocal, op_min, op_max, op_sign, op_erf, op_floor, op_ceil, op_round, op_mod, op_fmod,
+    op_one_minus_power;
+extern const Op op_sin, op_cos, op_tan, op_asin, op_acos, op_atan, op_sinh, op_cosh, op_asinh,
+    op_acosh, op_atanh;
+extern const Op op_relu, op_sigmoid, op_tanh, op_softplus, op_gelu, op_gelu_tanh, op_silu;
 extern const Op op_equal, op_greater, op_greater_or_equal, op_less, op_less_or_equal, op_and, op_or,
-    op_not, op_is_nan, op_where, op_copy, op_cast;
+    op_not, op_is_nan, op_where, op_copy, op_cast, op_bitwise_and, op_bitwise_or, op_bitwise_xor,
+    op_bitwise_not;
 extern const Op op_reduce_sum, op_reduce_max, op_reduce_min;
 extern const Op op_identity, op_stop_gradient, op_reshape, op_transpose, op_expand, op_slice,
     op_join;
@@ -102,5 +106,22 @@ const char *c_string(const char *text);
         return whole;                                                                              \
     }                                                                                              \
     static const Formula name##_formula = {#real, #whole, name##_real, name##_whole}
+
+/* The cost of a map that calls the C library, and so does not vectorise. */
+#define LIBRARY_COST 200
+
+/* Defines op_NAME, a map of one float. Its gradient comes from NAME_slope(b, x, y). */
+#define UNARY_MAP(op, title, expression, additions)                                                \
+    static Node *op##_grad(Builder *b, Node *y, Node *dy, int input)                               \
+    {                                                                                              \
+        return ir_mul(b, dy, op##_slope(b, y->inputs[0], y));                                      \
+    }                                                                                              \
+    FORMULA(op, expression, 0);                                                                    \
+    const Op op_##op = {.name = (title),                                                           \
+                        .kind = OP_MAP,                                                            \
+                        .signature = "F",                                                          \
+                        .formula = &op##_formula,                                                  \
+                        .grad = op##_grad,                                                         \
+                        .cost = (additions)}
 
 #endif

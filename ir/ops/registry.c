@@ -1,6 +1,4 @@
 /* Finds the operators that a model may name. */
-#include "ir/ops/registry.h"
-
 #include <string.h>
 
 #include "ir/ops/ops.h"
@@ -20,11 +18,12 @@ const Op *op_at(int index)
     return NULL;
 }
 
-const char *op_suggestion(const char *name)
+const char *op_suggestion(const Model *model, const char *name)
 {
     Suggestion suggestion = {.word = name};
     for (int i = 0; op_at(i); i++)
         suggestion_consider(&suggestion, op_at(i)->name);
+    suggestion_consider_keys(&suggestion, &model->operators);
     return suggestion_text(&suggestion);
 }
 
@@ -35,4 +34,10 @@ const Op *op_find(const char *name)
             if (strcmp((*op)->name, name) == 0)
                 return *op;
     return NULL;
+}
+
+const Op *model_operator(const Model *model, const char *name)
+{
+    const Op *own = table_get(&model->operators, name);
+    return own ? own : op_find(name);
 }

@@ -1,11 +1,13 @@
 """Evaluates the nodes of a model file."""
 
+import functools
+
 import numpy as np
 
 from reference import elementwise, movement, recurrent, reductions, standard, windows
 
 OPERATORS = elementwise.OPERATORS | movement.OPERATORS | reductions.OPERATORS | windows.OPERATORS
-OPERATORS |= recurrent.OPERATORS | standard.OPERATORS
+OPERATORS |= recurrent.OPERATORS
 
 
 def widen(tensors):
@@ -30,8 +32,9 @@ def evaluate(nodes, values, training, adjust=None):
     for node in nodes:
         op, inputs, outputs = node["op"], node["inputs"], node["outputs"]
         mode = {"training": training} if op in ("BatchNormalization", "Dropout") else {}
+        operator = OPERATORS.get(op) or functools.partial(standard.run, op)
         with np.errstate(all="ignore"):
-            result = OPERATORS[op](*operands(node, values), **node.get("attrs", {}), **mode)
+            result = operator(*operands(node, values), **node.get("attrs", {}), **mode)
         results = [np.asarray(r) for r in (result if isinstance(result, tuple) else [result])]
         if adjust and outputs[0] in adjust:
             results[0] = adjust[outputs[0]](results[0])

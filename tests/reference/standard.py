@@ -1,18 +1,8 @@
-"""The operators whose reference is the one in the onnx package."""
-
-import functools
+"""The onnx package's reference, for every operator that has none of its own here."""
 
 import numpy as np
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-
-NAMES = """
-    Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Celu ThresholdedRelu Shrink Swish IsInf
-    BitwiseAnd BitwiseOr BitwiseXor BitwiseNot ReduceL1 ReduceSumSquare ReduceLogSum ReduceLogSumExp
-    ReduceProd CumSum LpNormalization ArgMin TopK Size Tile Trilu DepthToSpace SpaceToDepth Range
-    EyeLike OneHot GatherND ScatterElements ScatterND Einsum Resize InstanceNormalization Hardmax
-    RotaryEmbedding NegativeLogLikelihoodLoss ConstantOfShape
-""".split()  # noqa: SIM905
 
 
 def run(op, *operands, **attrs):
@@ -26,6 +16,3 @@ def run(op, *operands, **attrs):
     ]
     graph = helper.make_graph([node], op, *values)
     return tuple(ReferenceEvaluator(graph, opsets={"": 24}).run(None, given))
-
-
-OPERATORS = {name: functools.partial(run, name) for name in NAMES}
