@@ -9,7 +9,6 @@ from onnx import TensorProto, helper, save
 
 import test_operators
 from cuda_host.harness import CUDA, machine, needs_toolkit
-from operator_cases.models import has_gradient
 from operator_cases.written_in_c import CASES, SOURCE
 from reference import graph, training
 from support.c_operators import add_source, references
@@ -20,6 +19,7 @@ from support.stages import Stages, compile_model, emitted_files
 
 pytestmark = pytest.mark.xdist_group("c_operators")
 
+TRAINED = [case for case in CASES if "operand" in case.roles.values()]
 MISH = "float mish(float x) { return x * tanhf(log1pf(expf(x))); }\n"
 FOCAL_LOSS = (ROOT / "models" / "focal_loss.c").read_text()
 
@@ -38,17 +38,19 @@ def run_cases(cases, form, folder, *flags):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    return run_cases(list(filter(has_gradient, CASES)), "parameters", tmp_path_factory.mktemp("c"))
+    return run_cases(TRAINED, "parameters", tmp_path_factory.mktemp("c"))
 
 
-@pytest.mark.parametrize("case", filter(has_gradient, CASES), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", TRAINED, ids=lambda case: case.name)
 def test_value_and_gradient(case, trained):
     test_operators.assert_trained(case, trained)
 
 
 @pytest.mark.parametrize("form", ["inputs", "constants"])
 def test_values(form, tmp_path):
-    cases = [case for case in CASES if form == "constants" or not has_gradient(case)]
+    """Among constants, expf overflows where it does in C."""
+    left_out = TRAINED if form == "inputs" else [c for c in CASES if "far_out" in c.name]
+    cases = [case for case in CASES if case not in left_out]
     predicted = run_cases(cases, form, tmp_path).predicted
     for case in cases:
         test_operators.assert_values(case, {n: predicted[n] for n in case.outputs}, training=False)
@@ -57,10 +59,9 @@ def test_values(form, tmp_path):
 @needs_toolkit
 @pytest.mark.full
 def test_as_cuda(tmp_path):
-    cases = list(filter(has_gradient, CASES))
     with machine():
-        result = run_cases(cases, "parameters", tmp_path, *CUDA)
-    for case in cases:
+        result = run_cases(TRAINED, "parameters", tmp_path, *CUDA)
+    for case in TRAINED:
         test_operators.assert_trained(case, result)
 
 
@@ -71,15 +72,21 @@ def one_node(folder, source, op, *inputs):
     return model
 
 
-def test_small_arguments_keep_their_digits(tmp_path):
-    source = "float f(float x) { return log1pf(x); }\nfloat g(float x) { return expm1f(x); }"
-    model = add_source(Model(batch=1, microbatch=1), tmp_path, source)
-    x = np.geomspace(1e-20, 0.99, 500, dtype=np.float32) * np.float32([[[1], [-1]]])
-    model.rows("x", x)
-    model.spec["outputs"] = [model.node(op, ["x"], op) for op in "fg"]
-    got = compile_model(model, tmp_path).predict(model.data, None)
-    np.testing.assert_allclose(got["f"], np.log1p(x.astype(float)), rtol=5e-7)
-    np.testing.assert_allclose(got["g"], np.expm1(x.astype(float)), rtol=5e-7)
+def test_vector_functions_keep_their_digits(tmp_path):
+    small, large = np.geomspace(1e-20, 0.99, 400), np.geomspace(1, 1e30, 400)
+    ranges = {
+        "log1p": [small, -small, large],
+        "expm1": [small, -small, np.linspace(-80, 80, 400)],
+        "exp2": [small, np.linspace(-125, 127.9, 400)],
+        "log2": [small, large],
+    }
+    model = add_source(Model(batch=1, microbatch=1), tmp_path, SOURCE)
+    for name, parts in ranges.items():
+        model.node(f"c_{name}", [model.rows(name, np.float32([parts]))], f"{name}.y")
+    model.spec["outputs"] = [f"{name}.y" for name in ranges]
+    got = compile_model(model, tmp_path, "--stages", 1).predict(model.data, None)
+    for name, x in model.data.items():
+        np.testing.assert_allclose(got[f"{name}.y"], getattr(np, name)(np.float64(x)), rtol=5e-7)
 
 
 # ---- Whole models ----
@@ -255,7 +262,7 @@ def test_without_libclang_it_says_what_is_needed(tmp_path):
 
 # A $ stands before what is blamed.
 REFUSED = {
-    "float f(float x) { return x $}": "expected",
+    "float f(float x) { return x$ }": "expected",
     "float f(float x) { return $nothing(x); }": "nothing",
     "float g(float); float f(float x) { return $g(x); }": "sources",
     "float f(float *$x) { return *x; }": "float *",

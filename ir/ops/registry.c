@@ -21,9 +21,10 @@ const Op *op_at(int index)
 const char *op_suggestion(const Model *model, const char *name)
 {
     Suggestion suggestion = {.word = name};
+    suggestion_consider_keys(&suggestion, &model->operators);
     for (int i = 0; op_at(i); i++)
         suggestion_consider(&suggestion, op_at(i)->name);
-    suggestion_consider_keys(&suggestion, &model->operators);
+
     return suggestion_text(&suggestion);
 }
 

@@ -206,9 +206,9 @@ MATH = [
     *(Case(f"c_{name}", *operands) for name, operands in MATH_OPERANDS.items()),
     *(Case(f"c_{name}-halves", given(HALVES)) for name in ["round", "rint", "trunc"]),
     Case("c_lgamma-negative", given([-0.4, -1.3, -4.6, 30], **OPERAND)),
-    Case("c_log1p-wide", given([-1, -0.9, -0.49, 0.51, 7, 1e30, inf, -2, nan])),
-    Case("c_exp2-wide", given([-inf, -200, -125.5, 100.25, 127.5, 129, inf, nan])),
-    Case("c_expm1-wide", given([-inf, -30, 0.49, 0.51, 80, inf, nan])),
+    Case("c_log1p-limits", given([-1, inf, -2, nan])),
+    Case("c_exp2-limits", given([-inf, -200, 2000, inf, nan])),
+    Case("c_expm1-limits", given([-inf, inf, nan])),
 ]
 
 
