@@ -90,8 +90,7 @@ static void print_gradients(Printer *printer, const Group *group)
         Node shown = {.type = tensor->type,
                       .origin = printer->origin,
                       .name = tensor->name,
-                      .access.strides =
-                          tensor->laid_out ? tensor->strides : strides_row_major(tensor->type)};
+                      .access.strides = tensor_strides(tensor)};
         print_watch(printer, "GRADIENT", shown,
                     pointer_to_buffer(printer, &(Buffer){IN_SUMS, .tensor = tensor}, false));
     }
@@ -123,23 +122,23 @@ void print_checks_before(Printer *printer, const Step *step)
     }
 }
 
-static void print_sight(Printer *printer, Sight sight)
+static void print_exposure(Printer *printer, Exposure exposure)
 {
-    Node shown = *sight.value;
-    shown.type = sight.place->type;
-    shown.access = sight.place->access;
+    Node shown = *exposure.value;
+    shown.type = exposure.place->type;
+    shown.access = exposure.place->access;
     Home home = shown.access.buffer->home;
     const char *role = shown.op->library && !shown.op->library->function            ? "DUMP"
                        : shown.op == &op_input                                      ? "INPUT"
                        : home == IN_SUMS || home == IN_VALUES || home == IN_MOMENTS ? "LASTING"
                                                                                     : "VALUE";
-    print_watch(printer, role, shown, pointer_to(printer, sight.place, *role != 'D'));
+    print_watch(printer, role, shown, pointer_to(printer, exposure.place, *role != 'D'));
 }
 
 void print_checks_after(Printer *printer, const Step *step)
 {
-    for (int i = 0; i < step->n_sights; i++)
-        print_sight(printer, step->sights[i]);
+    for (int i = 0; i < step->n_exposures; i++)
+        print_exposure(printer, step->exposures[i]);
     if (step->kernel && step->kernel->partials)
         kill_buffer(printer, step->kernel->partials);
     for (const Touch *touch = step->touches; touch < step->touches + step->n_touches; touch++) {

@@ -114,8 +114,8 @@ const char *print_stage(const Program *program, int stage, Linked *linked);
 /* "a to b", or with two pieces "a to b and c to d". */
 const char *stage_nodes_text(const Program *program, int stage);
 const char *print_plan_json(const Program *program);
-#define REPORT_PAGE "report.html"
-const char *print_page(const Program *program);
+#define REPORT_FILE "report.html"
+const char *print_report(const Program *program);
 
 /* What one stage calls a group, its struct, and its number in the plan. */
 typedef struct {

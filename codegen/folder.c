@@ -88,7 +88,7 @@ static int list_files(const Program *program, const char *folder, File **listed)
         {"CMakeLists.txt", .text = print_cmake(program, has_constants)},
         runtime_archive(),
         {"plan.json", .text = print_plan_json(program)},
-        {REPORT_PAGE, .text = print_page(program)}};
+        {REPORT_FILE, .text = print_report(program)}};
     for (int i = 0; i < LENGTH(others); i++)
         PUSH(permanent, files, count, others[i]);
     if (has_constants)

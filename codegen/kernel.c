@@ -52,7 +52,7 @@ const char *position_of(const KernelPrinter *printer, const Node *node)
     Strides strides = strides_broadcast(node->type, node->access.strides);
     bool has_start = node->access.buffer->home == IN_INDEX && node->access.offset;
     const char *sum = has_start ? format("%" PRId64, node->access.offset) : "";
-    for (int i = 0; i < kernel->n_outer + kernel->n_reduced + (kernel->lanes > 0); i++)
+    for (int i = 0; i < count_loops(kernel); i++)
         sum = add_term(sum, printer->indices[i], strides.of[kernel->loops[i].axis]);
     return *sum ? sum : "0";
 }

@@ -65,7 +65,7 @@ static void print_state(const Program *program, Text *text)
         line(text, "/* name, type, group, offset, strides, starting values, whether stated */");
         for (int i = 0; i < model->n_tensors; i++) {
             const Tensor *t = model->tensors[i];
-            Strides strides = t->laid_out ? t->strides : strides_row_major(t->type);
+            Strides strides = tensor_strides(t);
             line(text, "{%s, %s, %d, %" PRId64 ", {%s},", c_string(t->name), c_type(t->type),
                  t->group->index, t->offset, c_numbers(t->type.rank, strides.of));
             line(text, " %s, %s, %s},", inits[t->init.kind],

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "codegen/codegen.h"
+#include "ir/footprint.h"
 #include "ir/picture.h"
 
 enum { MOST_ROWS = 16, LONGEST_NAME = 40 };
@@ -89,13 +90,10 @@ const char *unshown_text(const Program *program, int most)
     if (program->n_stages <= most)
         return NULL;
     const double *busy = program->timeline.busy_seconds;
-    int fullest = 0, slowest = 0;
-    for (int stage = 1; stage < program->n_stages; stage++) {
-        if (stage_peak_bytes(program, stage) > stage_peak_bytes(program, fullest))
-            fullest = stage;
-        if (busy && busy[stage] > busy[slowest])
+    int fullest = fullest_stage(program), slowest = 0;
+    for (int stage = 1; busy && stage < program->n_stages; stage++)
+        if (busy[stage] > busy[slowest])
             slowest = stage;
-    }
     return format(
         "%d of %d stages are shown; stage %d is the fullest, with %s%s", most, program->n_stages,
         fullest, bytes_text(stage_peak_bytes(program, fullest)),
@@ -152,6 +150,6 @@ void emit_summary(const Program *program, const char *folder)
     for (int i = 0; i < model->n_notes; i++)
         printf("  %s\n", model->notes[i]);
     print_table(program);
-    printf("  %s%ssee %s/" REPORT_PAGE "\n", model->loss ? prediction_text(program) : "",
+    printf("  %s%ssee %s/" REPORT_FILE "\n", model->loss ? prediction_text(program) : "",
            model->loss ? "; " : "", folder);
 }

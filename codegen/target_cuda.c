@@ -4,11 +4,6 @@
 
 #include "codegen/kernel.h"
 
-static int count_loops(const Kernel *kernel)
-{
-    return kernel->n_outer + kernel->n_reduced + (kernel->lanes > 0);
-}
-
 static bool has_totals(const Block *sweep)
 {
     for (int i = 0; i < sweep->n_nodes; i++)

@@ -17,9 +17,7 @@ enum { UPDATE_BYTES = 48 }; /* that an optimizer moves for each parameter, mostl
 static void read_number(const char *place, const json_t *holder, const char *key, double least,
                         double most, double *number)
 {
-    const json_t *value = json_object_get(holder, key);
-    if (value)
-        *number = read_real(place, key, value, least, most);
+    *number = optional_real(place, holder, key, least, most, *number);
 }
 
 static void read_link(const char *path, const json_t *root, const char *key, Link *link)
@@ -51,8 +49,7 @@ static void read_profile(const char *path, const json_t *root, Cluster *cluster)
     const char *place = format("%s: profile", path), *name;
     check_keys(place, profile, WORDS("microbatch", "update", "nodes"));
     read_number(place, profile, "update", 0, MOST_SECONDS, &cluster->update);
-    const json_t *rows = json_object_get(profile, "microbatch");
-    cluster->measured_microbatch = rows ? read_whole(place, "microbatch", rows, 1, MAX_BATCH) : 0;
+    cluster->measured_microbatch = optional_whole(place, profile, "microbatch", 1, MAX_BATCH, 0);
     json_t *nodes = optional_object(place, profile, "nodes");
     json_object_foreach (nodes, name, entry) {
         if (is_doc(name, entry))
@@ -71,28 +68,18 @@ Cluster read_cluster(const char *path, TargetKind target, Precision precision)
 {
     static const double gpu_flops[] = {
         [PRECISION_F32] = 15e12, [PRECISION_TF32] = 100e12, [PRECISION_BF16] = 200e12};
-    Cluster cluster = {path,
-                       150e9,
-                       50e9,
-                       0.3e-6,
-                       MAX_PROCESSES,
-                       .within_host = {15e9, 10e-6},
-                       .between_hosts = {1.2e9, 50e-6}};
-    if (target == TARGET_CUDA)
-        cluster = (Cluster){path,
-                            gpu_flops[precision],
-                            1.3e12,
-                            3e-6,
-                            MAX_PROCESSES,
-                            .within_host = {20e9, 20e-6},
-                            .between_hosts = {1.2e9, 50e-6}};
+    const Cluster usual[N_TARGETS] = {
+        [TARGET_CPU] = {path, .flops = 150e9, .bandwidth = 50e9, .launch = 0.3e-6,
+                        .within_host = {15e9, 10e-6}},
+        [TARGET_CUDA] = {path, .flops = gpu_flops[precision], .bandwidth = 1.3e12, .launch = 3e-6,
+                         .within_host = {20e9, 20e-6}}};
+    Cluster cluster = usual[target];
+    cluster.between_hosts = (Link){1.2e9, 50e-6};
     json_t *root = path ? load_json(path) : NULL;
     check_keys(path, root,
                WORDS("device", "devices_per_host", "within_host", "between_hosts", "profile"));
-    const json_t *devices = json_object_get(root, "devices_per_host");
-    if (devices)
-        cluster.devices_per_host =
-            (int)read_whole(path, "devices_per_host", devices, 1, MAX_PROCESSES);
+    cluster.devices_per_host =
+        (int)optional_whole(path, root, "devices_per_host", 1, MAX_PROCESSES, MAX_PROCESSES);
     read_device(path, root, precision, &cluster);
     read_link(path, root, "within_host", &cluster.within_host);
     read_link(path, root, "between_hosts", &cluster.between_hosts);

@@ -215,6 +215,20 @@ double read_real(const char *place, const char *what, const json_t *value, doubl
     return real;
 }
 
+int64_t optional_whole(const char *place, const json_t *holder, const char *key, int64_t least,
+                       int64_t most, int64_t otherwise)
+{
+    const json_t *value = json_object_get(holder, key);
+    return value ? read_whole(place, key, value, least, most) : otherwise;
+}
+
+double optional_real(const char *place, const json_t *holder, const char *key, double least,
+                     double most, double otherwise)
+{
+    const json_t *value = json_object_get(holder, key);
+    return value ? read_real(place, key, value, least, most) : otherwise;
+}
+
 int read_choice(const char *place, const char *what, const json_t *value,
                 const char *const *choices)
 {

@@ -33,6 +33,11 @@ int64_t read_whole(const char *place, const char *what, const json_t *value, int
                    int64_t most);
 double read_real(const char *place, const char *what, const json_t *value, double least,
                  double most);
+/* The same for a key that may be missing. */
+int64_t optional_whole(const char *place, const json_t *holder, const char *key, int64_t least,
+                       int64_t most, int64_t otherwise);
+double optional_real(const char *place, const json_t *holder, const char *key, double least,
+                     double most, double otherwise);
 /* The index of the word among the choices. */
 int read_choice(const char *place, const char *what, const json_t *value,
                 const char *const *choices);

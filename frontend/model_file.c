@@ -153,14 +153,14 @@ Model *read_model_file(const char *path, const Overrides *flags)
 {
     Source source = load_model(path, flags->keys);
     json_t *root = source.root;
-    const json_t *name = json_object_get(root, "name"), *opset = json_object_get(root, "opset");
+    const json_t *name = json_object_get(root, "name");
     const json_t *weights = json_object_get(root, "weights"),
                  *damage = json_object_get(root, "damage");
     Model *model = NEW(permanent, Model, 1);
     model->path = path;
     model->name = name ? read_text(path, "name", name) : as_text(file_stem(path));
     model->opset =
-        opset ? (int)read_whole(path, "opset", opset, OLDEST_OPSET, NEWEST_OPSET) : DEFAULT_OPSET;
+        (int)optional_whole(path, root, "opset", OLDEST_OPSET, NEWEST_OPSET, DEFAULT_OPSET);
     read_results(model, source);
     model->settings = read_settings(path, root);
     override_settings(model, &flags->settings);

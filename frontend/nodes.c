@@ -85,9 +85,7 @@ static void read_node(Scope *scope, const char *place, json_t *entry)
     node.place = format("%s %s (%s)", place, quoted(node.name), printable(node.op));
     scope_spend(scope, strlen(node.place));
     node.inplace = optional_switch(node.place, entry, "inplace");
-    const json_t *opset = json_object_get(entry, "opset");
-    node.opset =
-        opset ? (int)read_whole(node.place, "opset", opset, OLDEST_OPSET, NEWEST_OPSET) : 0;
+    node.opset = (int)optional_whole(node.place, entry, "opset", OLDEST_OPSET, NEWEST_OPSET, 0);
     read_attributes(scope, entry, &node);
 
     const json_t *inputs = optional_list(node.place, entry, "inputs");

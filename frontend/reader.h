@@ -60,10 +60,12 @@ const char *path_beside(const char *path, const char *name);
 void read_sources(Model *model, const json_t *root);
 
 /* weights.c */
-/* A pattern is as in a shell, and also matches all under it: `a.b` matches `a.b.weight`. */
-bool name_matches(const char *pattern, const char *name);
 /* Takes starting values from a safetensors file, for the tensors that have none stored. */
 void read_weights(Model *model, const char *path);
+
+/* parameter_rules.c */
+/* A pattern is as in a shell, and also matches all under it: `a.b` matches `a.b.weight`. */
+bool name_matches(const char *pattern, const char *name);
 void apply_freezing(Model *model, int n_rules, const FreezeRule *rules);
 void apply_parameter_groups(Model *model);
 

@@ -11,6 +11,7 @@
 #include "frontend/model_file.h"
 #include "ir/arena.h"
 #include "ir/diagnostic.h"
+#include "passes/passes.h"
 
 int64_t parse_byte_size(const char *text)
 {
@@ -38,15 +39,7 @@ const char *const *recompute_choices(void)
 static double optional_amount(const char *place, const json_t *holder, const char *key,
                               double otherwise)
 {
-    const json_t *value = json_object_get(holder, key);
-    return value ? read_real(place, key, value, 0, FLT_MAX) : otherwise;
-}
-
-static int64_t optional_count(const char *place, const json_t *holder, const char *key,
-                              int64_t most)
-{
-    const json_t *value = json_object_get(holder, key);
-    return value ? read_whole(place, key, value, 1, most) : 0;
+    return optional_real(place, holder, key, 0, FLT_MAX, otherwise);
 }
 
 static void read_sgd(const char *place, json_t *entry, Optimizer *optimizer)
@@ -55,9 +48,7 @@ static void read_sgd(const char *place, json_t *entry, Optimizer *optimizer)
         place, entry,
         WORDS("type", "lr", "momentum", "dampening", "weight_decay", "nesterov", "maximize"));
     optimizer->momentum = optional_amount(place, entry, "momentum", 0);
-    const json_t *dampening = json_object_get(entry, "dampening");
-    if (dampening)
-        optimizer->dampening = read_real(place, "dampening", dampening, -FLT_MAX, FLT_MAX);
+    optimizer->dampening = optional_real(place, entry, "dampening", -FLT_MAX, FLT_MAX, 0);
     optimizer->nesterov = optional_switch(place, entry, "nesterov");
     if (optimizer->nesterov && (optimizer->momentum == 0 || optimizer->dampening != 0))
         fail(place, "'nesterov' needs a 'momentum' above 0 and no 'dampening'");
@@ -134,8 +125,8 @@ static void read_train(const char *place, json_t *train, Settings *settings)
                WORDS("batch", "microbatch", "fixed_microbatch", "clip_norm", "optimizer", "groups",
                      "no_decay"));
     settings->fixed_microbatch = optional_switch(place, train, "fixed_microbatch");
-    settings->batch = optional_count(place, train, "batch", MAX_BATCH);
-    settings->microbatch = optional_count(place, train, "microbatch", MAX_BATCH);
+    settings->batch = optional_whole(place, train, "batch", 1, MAX_BATCH, 0);
+    settings->microbatch = optional_whole(place, train, "microbatch", 1, MAX_BATCH, 0);
     settings->clip_norm = optional_amount(place, train, "clip_norm", 0);
     if (json_object_get(train, "clip_norm") && settings->clip_norm == 0)
         fail(place, "'clip_norm' must be above 0; leave it out for no clipping");
@@ -171,7 +162,7 @@ static void read_pipeline(const char *place, json_t *pipeline, Settings *setting
     check_keys(place, pipeline,
                WORDS("stages", "cuts", "replicas", "schedule", "recompute", "memory",
                      "sync_batchnorm", "deferred_batchnorm"));
-    settings->n_stages = (int)optional_count(place, pipeline, "stages", MAX_PROCESSES);
+    settings->n_stages = (int)optional_whole(place, pipeline, "stages", 1, MAX_PROCESSES, 0);
     const json_t *value = optional_list(place, pipeline, "cuts");
     if (value) {
         if (settings->n_stages)
@@ -213,7 +204,7 @@ void override_settings(Model *model, const Settings *flags)
     settings->workers = flags->workers;
     settings->cluster = read_cluster(flags->cluster.path, flags->target, flags->precision);
     /* The planner's choices replace the file's, except a delay, which is part of the result. */
-    if (flags->workers && strncmp(settings->schedule, "pipedream", strlen("pipedream")) != 0)
+    if (flags->workers && !schedule_delays(settings->schedule))
         settings->schedule = "auto";
     if (flags->n_stages || flags->n_cuts || flags->workers) {
         settings->n_stages = flags->n_stages;

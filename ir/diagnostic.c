@@ -79,6 +79,21 @@ const char *shell_word(const char *text)
     return plain ? word : format("'%s'", word);
 }
 
+/* Octal escapes end after three digits, and a question mark could start a trigraph. */
+const char *c_string(const char *text)
+{
+    char *literal = NEW(permanent, char, 4 * strlen(text) + 3);
+    char *end = literal;
+    *end++ = '"';
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (strchr("\"\\?", *c))
+            *end++ = '\\';
+        end += sprintf(end, *c < 128 && isprint(*c) ? "%c" : "\\%03o", *c);
+    }
+    *end = '"';
+    return literal;
+}
+
 void suggestion_consider(Suggestion *suggestion, const char *candidate)
 {
     rt_nearest_consider(suggestion, candidate);

@@ -21,6 +21,8 @@ void warn(const char *place, const char *pattern, ...) __attribute__((format(pri
 const char *printable(const char *text);
 /* The same, between single quotes. */
 const char *quoted(const char *text);
+/* As a literal of C. */
+const char *c_string(const char *text);
 /* As one word of a command that a message offers. */
 const char *shell_word(const char *text);
 

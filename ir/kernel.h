@@ -71,6 +71,11 @@ struct Kernel {
     Buffer *partials; /* the totals of each part, on a GPU */
 };
 
+static inline int count_loops(const Kernel *kernel)
+{
+    return kernel->n_outer + kernel->n_reduced + (kernel->lanes > 0);
+}
+
 static inline bool is_swept(const Kernel *kernel, const Node *node)
 {
     return same_shape(kernel->shape, node->type);
@@ -88,15 +93,15 @@ typedef struct {
 typedef struct {
     Node *value;
     const Node *place;
-} Sight;
+} Exposure;
 
 typedef struct {
     Kernel *kernel; /* or */
     Node *call;
     int n_touches;
     Touch *touches;
-    int n_sights;
-    Sight *sights;
+    int n_exposures;
+    Exposure *exposures;
 } Step;
 
 /* Whether the kernel writes the node's value to memory. */

@@ -106,6 +106,11 @@ typedef struct Tensor {
     Strides strides;
 } Tensor;
 
+static inline Strides tensor_strides(const Tensor *tensor)
+{
+    return tensor->laid_out ? tensor->strides : strides_row_major(tensor->type);
+}
+
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } OptimizerKind;
 
 typedef struct {

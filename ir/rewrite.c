@@ -23,6 +23,11 @@ Node rewrite_preview(Rewrite *rewrite, const Node *node)
     return preview;
 }
 
+Node *rewrite_add(Rewrite *rewrite, const Node *preview)
+{
+    return rewrite->map[preview->id] = graph_append(rewrite->b.graph, preview);
+}
+
 Node *rewrite_copy(Rewrite *rewrite, const Node *node)
 {
     Node *copy = graph_append(rewrite->b.graph, node);

@@ -15,6 +15,8 @@ Rewrite rewrite_begin(Graph *graph);
 Builder *rewrite_at(Rewrite *rewrite, const Node *node);
 /* The old node as it would be in the new graph, not yet added. */
 Node rewrite_preview(Rewrite *rewrite, const Node *node);
+/* Adds a preview that has been changed, to stand for the old node. */
+Node *rewrite_add(Rewrite *rewrite, const Node *preview);
 Node *rewrite_copy(Rewrite *rewrite, const Node *node);
 /* Lets `result` stand for the old node, and take its name if it has none. */
 void rewrite_replace(Rewrite *rewrite, const Node *node, Node *result);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ir/arena.h"
+#include "ir/ops/attention.h"
 
 /* Pooling gains nothing from a CPU's bf16 instructions, which multiply. */
 static const char *cpu_bf16_function(const Node *call)
@@ -24,12 +24,14 @@ const Target targets[N_TARGETS] = {
     [TARGET_CPU] = {.name = "cpu",
                     .filter = LAYOUT_FILTER,
                     .packs_weights = true,
-                    .bf16_function = cpu_bf16_function},
+                    .bf16_function = cpu_bf16_function,
+                    .attend = attend_on_cpu},
     [TARGET_CUDA] = {.name = "cuda",
                      .filter = LAYOUT_CHANNELS_LAST,
                      .has_epilogues = true,
                      .has_tf32 = true,
-                     .bf16_function = cuda_bf16_function},
+                     .bf16_function = cuda_bf16_function,
+                     .attend = attend_on_cuda},
 };
 
 const char *call_function(const Target *target, const Node *call)

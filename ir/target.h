@@ -2,7 +2,7 @@
 #ifndef IR_TARGET_H
 #define IR_TARGET_H
 
-#include "ir/op.h"
+#include "ir/ops/ops.h"
 
 typedef struct {
     const char *name;
@@ -12,6 +12,8 @@ typedef struct {
     bool has_tf32;
     /* The function that does a call in bf16, or NULL if the call is to stay in float32. */
     const char *(*bf16_function)(const Node *call);
+    /* One call of its library that does the attention, or NULL if there is none that can. */
+    Node *(*attend)(Builder *b, const Settings *settings, const Attention *a);
 } Target;
 
 extern const Target targets[N_TARGETS];

@@ -7,7 +7,7 @@ typedef struct {
     const Target *target;
     Rewrite rewrite;
     const int *readers;
-} Courier;
+} Deliverer;
 
 static bool can_deliver(const Target *target, const Node *call, const Node *store)
 {
@@ -20,16 +20,16 @@ static bool can_deliver(const Target *target, const Node *call, const Node *stor
 }
 
 /* `store` has its destination. Returns the node that writes there. */
-static Node *deliver_value(Courier *courier, Node *value, Node store, bool may_be_early)
+static Node *deliver_value(Deliverer *deliverer, Node *value, Node store, bool may_be_early)
 {
-    bool only_reader = courier->readers[value->id] == 1;
+    bool only_reader = deliverer->readers[value->id] == 1;
     for (Access inner = store.access; value->op->unview && value->op->unview(value, &inner);) {
         store.access = inner;
         value = value->inputs[0];
-        only_reader &= courier->readers[value->id] == 1;
+        only_reader &= deliverer->readers[value->id] == 1;
     }
-    Node *source = courier->rewrite.map[value->id];
-    if (may_be_early && only_reader && can_deliver(courier->target, source, &store)) {
+    Node *source = deliverer->rewrite.map[value->id];
+    if (may_be_early && only_reader && can_deliver(deliverer->target, source, &store)) {
         source->access = store.access;
         source->adds = store.adds;
         source->delivers = true;
@@ -38,20 +38,20 @@ static Node *deliver_value(Courier *courier, Node *value, Node store, bool may_b
     store.type = type_with(source->type, store.type.element);
     store.n_inputs = 1;
     store.inputs = &source;
-    return graph_append(courier->rewrite.b.graph, &store);
+    return graph_append(deliverer->rewrite.b.graph, &store);
 }
 
 /* The join stays, to stand for the whole buffer once its inputs have written it. */
-static void deliver_parts(Courier *courier, const Node *join)
+static void deliver_parts(Deliverer *deliverer, const Node *join)
 {
-    Builder *b = rewrite_at(&courier->rewrite, join);
+    Builder *b = rewrite_at(&deliverer->rewrite, join);
     Node place = {.op = &op_place,
                   .type = join->type,
                   .origin = join->origin,
                   .piece = join->piece,
                   .phase = join->phase};
     Node whole = *join;
-    whole.inputs = NEW(&courier->rewrite.old->arena, Node *, join->n_inputs + 1);
+    whole.inputs = NEW(&deliverer->rewrite.old->arena, Node *, join->n_inputs + 1);
     whole.n_inputs = 0;
     bool covered = join_is_covered(join);
     if (!covered) {
@@ -71,48 +71,49 @@ static void deliver_parts(Courier *courier, const Node *join)
     }
     for (int part = 0; part < join->n_inputs; part++) {
         place.access = join_window(join, part, join->access);
-        whole.inputs[whole.n_inputs++] = deliver_value(courier, join->inputs[part], place, covered);
+        whole.inputs[whole.n_inputs++] =
+            deliver_value(deliverer, join->inputs[part], place, covered);
     }
-    courier->rewrite.map[join->id] = graph_append(b->graph, &whole);
+    deliverer->rewrite.map[join->id] = graph_append(b->graph, &whole);
 }
 
 /* The gradient of a slice of weights is added to that slice alone. */
-static bool adds_parts(const Courier *courier, const Node *node)
+static bool adds_parts(const Deliverer *deliverer, const Node *node)
 {
     const Node *value = node->op == &op_accumulate ? node->inputs[0] : NULL;
-    return value && value->op->kind == OP_JOIN && courier->readers[value->id] == 1;
+    return value && value->op->kind == OP_JOIN && deliverer->readers[value->id] == 1;
 }
 
-static void add_parts(Courier *courier, const Node *store)
+static void add_parts(Deliverer *deliverer, const Node *store)
 {
     const Node *join = store->inputs[0];
     for (int part = 0; part < join->n_inputs; part++) {
         Node window = *store;
         window.access = join_window(join, part, store->access);
-        deliver_value(courier, join->inputs[part], window, true);
+        deliver_value(deliverer, join->inputs[part], window, true);
     }
 }
 
 void deliver(Program *program, Task *task)
 {
     Graph *graph = &task->graph;
-    Courier courier = {program->target, rewrite_begin(graph), graph_count_readers(graph)};
+    Deliverer deliverer = {program->target, rewrite_begin(graph), graph_count_readers(graph)};
     bool *skipped = PER_NODE(graph, bool);
     EACH_NODE (node, graph)
-        if (adds_parts(&courier, node))
+        if (adds_parts(&deliverer, node))
             skipped[node->inputs[0]->id] = true;
     EACH_NODE (node, graph) {
         if (skipped[node->id])
             continue;
-        if (adds_parts(&courier, node))
-            add_parts(&courier, node);
+        if (adds_parts(&deliverer, node))
+            add_parts(&deliverer, node);
         else if (node->op->kind == OP_STORE)
-            deliver_value(&courier, node->inputs[0], *node, true);
+            deliver_value(&deliverer, node->inputs[0], *node, true);
         else if (node->op->kind == OP_JOIN)
-            deliver_parts(&courier, node);
+            deliver_parts(&deliverer, node);
         else
-            rewrite_copy(&courier.rewrite, node);
+            rewrite_copy(&deliverer.rewrite, node);
     }
-    rewrite_end(&courier.rewrite);
+    rewrite_end(&deliverer.rewrite);
     graph_prune(graph);
 }

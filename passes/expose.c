@@ -81,9 +81,10 @@ static const Node *copy_out(Graph *graph, Node *value, int64_t *bytes)
 static void expose_step(Graph *graph, Step *step, Worker *worker)
 {
     int64_t bytes = 0;
-    for (Sight *sight = step->sights; sight < step->sights + step->n_sights; sight++)
-        if (sight->value->kernel && sight->value->op->kind != OP_STORE)
-            sight->place = copy_out(graph, sight->value, &bytes);
+    for (Exposure *exposure = step->exposures; exposure < step->exposures + step->n_exposures;
+         exposure++)
+        if (exposure->value->kernel && exposure->value->op->kind != OP_STORE)
+            exposure->place = copy_out(graph, exposure->value, &bytes);
     worker->scratch_bytes = MAX(worker->scratch_bytes, bytes);
     if (bytes) {
         step->n_touches = 0;
@@ -105,7 +106,7 @@ void expose(Program *program, Task *task)
             source->op->kind == OP_LEAF || !same_routine(source, node))
             continue;
         Step *step = &task->pieces[node->piece].routines[node->phase].steps[source->step];
-        PUSH(&graph->arena, step->sights, step->n_sights, (Sight){node, place});
+        PUSH(&graph->arena, step->exposures, step->n_exposures, (Exposure){node, place});
     }
     for (int i = 0; i < program->n_pieces * N_PHASES; i++) {
         const Routine *routine = &task->pieces[i / N_PHASES].routines[i % N_PHASES];

@@ -266,7 +266,7 @@ static void lay_out_node(Layouter *layouter, const Node *old)
             follow_inputs(&node, &own.strides);
         give_temporary(&node, own.strides);
     }
-    layouter->rewrite.map[old->id] = graph_append(layouter->rewrite.b.graph, &node);
+    rewrite_add(&layouter->rewrite, &node);
 }
 
 void lay_out(Program *program, Task *task)

@@ -31,6 +31,13 @@ void choose_loops(Program *program, Task *task);
 void plan_memory(Program *program, Task *task);
 void make_schedule(Program *program, Task *task);
 
+/* All of the above, from the settings and any layout in `pattern`. `dump` is as for compile(). */
+Program *run_passes(Program pattern, const char *dump);
+/* The same on a program's own layout, without warnings. It frees the earlier graphs. */
+Program *run_again(Program *program, const char *dump);
+void free_graphs(Program *program);
+Program *meet_memory_limit(Model *model);
+
 /* What stands for the model's value from now on: itself, unless `pipecc verify` dumps it. */
 Node *tap_if_dumped(Builder *b, const Model *model, const char *name, Node *value);
 /* Warns of operators that mix rows, and finds the axis of each output's rows. */

@@ -9,6 +9,8 @@ typedef struct Program Program;
 /* The index-th pass or schedule, or NULL past the last. */
 const char *pass_name(int index);
 const char *schedule_name(int index);
+/* Whether it is the name of a schedule that does not flush. */
+bool schedule_delays(const char *name);
 
 /* Prints the IR to standard output after the pass named `dump`, after every pass if that is "",
  * and never if it is NULL. */

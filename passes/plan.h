@@ -3,6 +3,7 @@
 #ifndef PASSES_PLAN_H
 #define PASSES_PLAN_H
 
+#include "ir/footprint.h"
 #include "passes/list.h"
 
 /* ---- cost.c: the one cost model ---- */
@@ -39,29 +40,31 @@ double state_bytes(const Program *program, Load load, int replicas, int versions
 
 /* ---- orders.c ---- */
 
-/* The index-th, or NULL past the last. The first is "auto", which is none of them. */
+/* The first is none of them, and lets the planner choose. The second is for where order is moot. */
+extern const ScheduleKind *const auto_schedule, *const plain_schedule;
+/* The index-th, or NULL past the last. The planner's choices start at 1. */
 const ScheduleKind *schedule_at(int index);
 const ScheduleKind *find_schedule(const Model *model);
 /* A stage's forwards and backwards, with forwards up to `lookahead` steps ahead. */
 Schedule order_microbatches(Arena *arena, const Program *program, int stage, int lookahead);
+int turns_of(const Program *program, int stage);
+int lead_of(Schedule schedule);
+
+/* ---- replays.c ---- */
+
 /* Runs so many of each replica's forwards again, just before their backwards. */
 Schedule add_replays(Arena *arena, const Program *program, int piece, Schedule order,
                      int64_t wanted);
 /* As many as the recomputation mode asks for outright. */
 int stated_replays(const Program *program, int stage);
-int turns_of(const Program *program, int stage);
-int lead_of(Schedule schedule);
+
+/* ---- peak.c ---- */
 
 typedef struct {
     int stashes, messages;
 } Slots;
 
 Slots count_slots(Arena *arena, const Program *program, int piece, Schedule schedule);
-
-/* ---- simulate.c ---- */
-
-/* How many replicas of another piece one replica of a piece shares microbatches with. */
-int count_peers(const Program *program, int piece, int other);
 
 /* ---- timing.c ---- */
 

@@ -322,7 +322,7 @@ static bool suits_auto(const Program *program, const ScheduleKind *kind, Request
 {
     int each = pieces_per_stage(kind);
     if (!program->model->loss || request.n_stages == 1)
-        return kind == schedule_at(1);
+        return kind == plain_schedule;
     return kind->delay == DELAY_NONE &&
            (each == 1 ||
             (!request.ends && each * MAX(request.n_stages, 1) <= program->model->n_nodes));
@@ -346,7 +346,7 @@ void plan_layout(Program *program, const ScheduleKind *named, int n_stages, cons
     int64_t budget = program->budget;
     for (int i = 1; schedule_at(i); i++) {
         const ScheduleKind *kind = schedule_at(i);
-        if (named == schedule_at(0) ? !suits_auto(program, kind, request) : kind != named)
+        if (named == auto_schedule ? !suits_auto(program, kind, request) : kind != named)
             continue;
         Search search = {base, .effort = replicas ? EFFORT_FOR_CUTS : EFFORT_FOR_WORKERS};
         (replicas ? search_cuts : search_workers)(&search, kind, replicas ? request : spread);

@@ -83,7 +83,7 @@ void choose_precision(Program *program, Task *task)
         for (int i = 0; node->op->kind == OP_CALL && i < node->n_inputs; i++)
             preview.inputs[i] = converted(rewrite_at(&rewrite, node), preview.inputs[i],
                                           is_narrow_call(program->target, node) ? BF16 : F32);
-        rewrite.map[node->id] = graph_append(rewrite.b.graph, &preview);
+        rewrite_add(&rewrite, &preview);
     }
     rewrite_end(&rewrite);
     graph_prune(graph);

@@ -50,7 +50,7 @@ void share_on_cuda(const Step *step, int64_t outer, int64_t row)
 {
     Kernel *kernel = step->kernel;
     Team *team = &kernel->team;
-    int n_loops = kernel->n_outer + kernel->n_reduced + (kernel->lanes > 0);
+    int n_loops = count_loops(kernel);
     *team = (Team){.vector = 1, .across = 1, .cells = outer, .turns = row};
     if (n_loops)
         team->vector = vector_width(step, kernel->loops[n_loops - 1].extent);

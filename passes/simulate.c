@@ -1,66 +1,6 @@
-/* Walks the tables as the runtime will: to count what each process holds at once, and to prove that
- * no process waits for ever, given the channels' real capacity. */
+/* Walks the tables as the runtime will, to prove that no process waits for ever, given the
+ * channels' real capacity. */
 #include "passes/plan.h"
-
-/* ---- Memory ---- */
-
-static int replicas_of(const Program *program, int piece)
-{
-    return program->stages[stage_of(program, piece)].replicas;
-}
-
-int count_peers(const Program *program, int piece, int other)
-{
-    int own = replicas_of(program, piece), theirs = replicas_of(program, other), peers = 1;
-    while (peers * own % theirs)
-        peers++;
-    return peers;
-}
-
-static int64_t piece_bytes(const Program *program, Task *task, int index)
-{
-    Piece *piece = &task->pieces[index];
-    Slots slots = count_slots(&task->graph.arena, program, index,
-                              task->workers[stage_of(program, index)].schedule);
-    piece->stash_slots = slots.stashes;
-    piece->kept_messages = slots.messages;
-    int64_t bytes = slots.stashes * piece->stash_bytes;
-    for (Phase phase = PHASE_FORWARD; phase <= PHASE_BACKWARD; phase++) {
-        const Routine *routine = &piece->routines[phase];
-        for (int sending = 0; sending < 2; sending++) {
-            int which = sending ? routine->sends : routine->receives;
-            if (which == RT_NONE)
-                continue;
-            const Channel *channel = &task->channels[which];
-            int64_t copies = phase == PHASE_BACKWARD ? 0
-                             : sending               ? piece->replays > 0
-                                                     : slots.messages;
-            bytes +=
-                channel_bytes(channel) *
-                (copies + (int64_t)channel->slots *
-                              count_peers(program, index, sending ? channel->to : channel->from));
-        }
-    }
-    return bytes;
-}
-
-void measure_stage(const Program *program, Task *task, int stage)
-{
-    Worker *worker = &task->workers[stage];
-    int64_t bytes = worker->scratch_bytes + worker->cache_bytes;
-    for (int which = 0; which < pieces_per_stage(program->schedule); which++)
-        bytes += piece_bytes(program, task, piece_in(program, stage, which));
-    for (int i = 0; i < program->n_groups; i++) {
-        const Group *group = program->groups[i];
-        int64_t floats = group_versions(group) * (group->size + group->narrowed * group->size / 2);
-        if (task->kind == RT_TRAIN)
-            floats += group->sum_versions * group->size + group->moments * group_shard(group);
-        bytes += group_is_held(group, stage) ? floats * (int64_t)sizeof(float) : 0;
-    }
-    worker->peak_bytes = bytes;
-}
-
-/* ---- Stalls ---- */
 
 /* Where the members of a team wait for each other. */
 typedef struct {

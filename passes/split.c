@@ -69,7 +69,7 @@ void split_backward(Program *program, Task *task)
             if (!deferred[node->inputs[i]->id])
                 preview.inputs[i] = outlasting(&rewrite, node->inputs[i], kept);
         preview.phase = deferred[node->id] ? PHASE_WEIGHTS : node->phase;
-        rewrite.map[node->id] = graph_append(rewrite.b.graph, &preview);
+        rewrite_add(&rewrite, &preview);
     }
     rewrite_end(&rewrite);
 }

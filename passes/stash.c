@@ -132,7 +132,7 @@ void choose_stash(Program *program, Task *task)
         for (int i = 0; i < node->n_inputs; i++)
             if (node->inputs[i]->phase != node->phase)
                 preview.inputs[i] = for_backward(&rewrite, node->inputs[i], choices, stack);
-        Node *copy = rewrite.map[node->id] = graph_append(rewrite.b.graph, &preview);
+        Node *copy = rewrite_add(&rewrite, &preview);
         /* A message is gone once the forward returns. */
         if (node->op == &op_receive && choices[node->id].wanted) {
             Node *kept = ir_unary(rewrite_at(&rewrite, node), &op_copy, copy);

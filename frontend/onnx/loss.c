@@ -48,13 +48,6 @@ static Value *add_labels(Lowering *l, const char *name, Type shape)
                      : labels;
 }
 
-static double optional_number(const char *place, const json_t *settings, const char *key,
-                              double otherwise, double least, double most)
-{
-    const json_t *value = json_object_get(settings, key);
-    return value ? read_real(place, key, value, least, most) : otherwise;
-}
-
 /* Sequences have their classes last, and images have them on axis 1. */
 static Value *cross_entropy(Lowering *l, const char *name, Value *scores, const char *label,
                             json_t *settings)
@@ -63,10 +56,10 @@ static Value *cross_entropy(Lowering *l, const char *name, Value *scores, const 
     Type type = scores->node->type;
     if (type.rank < 2)
         onnx_fail(l, "the output is %s, but cross-entropy needs rows and classes", type_text(type));
-    int axis = ir_axis(&l->b,
-                       (int64_t)optional_number(place, settings, "class_axis",
-                                                type.rank == 3 ? -1 : 1, -MAX_RANK, MAX_RANK),
-                       type.rank);
+    int axis = ir_axis(
+        &l->b,
+        optional_whole(place, settings, "class_axis", -MAX_RANK, MAX_RANK, type.rank == 3 ? -1 : 1),
+        type.rank);
     if (axis != 1 && axis != type.rank - 1)
         onnx_fail(l, "the classes must be on axis 1 or on the last");
     Type shape = type_with(
@@ -80,11 +73,12 @@ static Value *cross_entropy(Lowering *l, const char *name, Value *scores, const 
                           NULL);
     }
     Attribute attributes[2];
-    attributes[0] = onnx_number_attribute(
-        "ignore_index", I64,
-        optional_number(place, settings, "ignore_index", USUAL_IGNORED, INT32_MIN, INT32_MAX));
+    attributes[0] =
+        onnx_number_attribute("ignore_index", I64,
+                              (double)optional_whole(place, settings, "ignore_index", INT32_MIN,
+                                                     INT32_MAX, USUAL_IGNORED));
     attributes[1] = onnx_number_attribute(
-        "label_smoothing", F32, optional_number(place, settings, "label_smoothing", 0, 0, 1));
+        "label_smoothing", F32, optional_real(place, settings, "label_smoothing", 0, 1, 0));
     return onnx_add(l, name, "SoftmaxCrossEntropyLoss", VALUES(scores, labels), 2, attributes);
 }
 

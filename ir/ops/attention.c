@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/ops/attention.h"
+#include "ir/target.h"
 
 enum { MASK = VALUE + 1, PAST_KEY, PAST_VALUE };
 
@@ -55,8 +56,7 @@ static Node *apply_masks(Builder *b, const Attention *a, Node *scores)
 Node *ir_attend(Builder *b, const Call *call, Attention a)
 {
     const Settings *settings = &call->model->settings;
-    Node *fused =
-        settings->target == TARGET_CPU ? attend_on_cpu(b, &a) : attend_on_cuda(b, settings, &a);
+    Node *fused = targets[settings->target].attend(b, settings, &a);
     if (fused)
         return fused;
     Node *scores = ir_scale(b, grouped_product(b, a.q, ir_move_axis(b, a.k, 3, 2)), a.scale);

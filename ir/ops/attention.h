@@ -9,8 +9,7 @@ enum { QUERY, KEY, VALUE };
 
 static const int64_t swap_heads_and_positions[] = {0, 2, 1, 3};
 
-/* Each gives NULL for an attention that its library cannot do. */
-Node *attend_on_cpu(Builder *b, const Attention *a);
+Node *attend_on_cpu(Builder *b, const Settings *settings, const Attention *a);
 Node *attend_on_cuda(Builder *b, const Settings *settings, const Attention *a);
 
 #endif

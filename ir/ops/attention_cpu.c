@@ -134,7 +134,7 @@ static Node *over_keys(Builder *b, Node *operand, Element element, Type scores)
     return ir_expand(b, operand, shape);
 }
 
-Node *attend_on_cpu(Builder *b, const Attention *a)
+Node *attend_on_cpu(Builder *b, const Settings *settings, const Attention *a)
 {
     Type scores = a->q->type, result = a->q->type;
     scores.dims[3] = a->k->type.dims[2];

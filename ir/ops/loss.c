@@ -53,7 +53,7 @@ static Node *surprisal(Builder *b, Call *call, Node *labels)
         ir_fail(
             b, "attribute 'label_smoothing' must be from 0 to 1, and cannot go with class weights");
     Node *fixed = ir_stop_gradient(b, scores);
-    Node *peak = ir_reduce(b, &op_reduce_max, fixed, AXIS(1));
+    Node *peak = ir_max(b, fixed, AXIS(1));
     Node *total = ir_sum(b, ir_unary(b, &op_exp, ir_sub(b, fixed, peak)), AXIS(1));
     Node *inputs[] = {scores, labels, peak, ir_unary(b, &op_log, total)};
     return ir_node(b, &op_surprisal, peak->type, 4, inputs, (Args){.real = smoothing});

@@ -72,7 +72,7 @@ Node *ir_recognise(Builder *b, const Call *call, Node *node);
 /* Each ends in NULL. */
 typedef const Op *const Family[];
 extern Family arithmetic_ops, trigonometry_ops, activation_ops, logic_ops, reduce_ops, rank_ops,
-    view_ops, rearrange_ops, generate_ops, join_ops, gather_ops, scatter_ops, matmul_ops,
+    shape_ops, rearrange_ops, generate_ops, join_ops, gather_ops, scatter_ops, matmul_ops,
     einsum_ops, conv_ops, pool_ops, resize_ops, norm_ops, softmax_ops, attention_ops, rotary_ops,
     recurrent_ops, loss_ops, random_ops;
 
@@ -90,8 +90,6 @@ double linear_init_bound(const Node *value);
 void describe_packing(const Node *node, FILE *out);
 /* Whether a value's memory changes at most once a step. */
 bool is_weights(const Node *node);
-/* A C string literal. */
-const char *c_string(const char *text);
 
 /* Defines NAME_formula from an expression for floats and one for integers. */
 #define FORMULA(name, real, whole)                                                                 \

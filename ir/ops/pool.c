@@ -104,8 +104,7 @@ static void global_average_build(Builder *b, Call *call)
 
 static void global_max_build(Builder *b, Call *call)
 {
-    call->outputs[0] =
-        ir_reduce(b, &op_reduce_max, call->inputs[0], spatial_axes(b, call->inputs[0]));
+    call->outputs[0] = ir_max(b, call->inputs[0], spatial_axes(b, call->inputs[0]));
 }
 
 /* The p-norm, given the mean of |x|^p over `count` elements. */

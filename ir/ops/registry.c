@@ -5,7 +5,7 @@
 
 static const Op *const *const families[] = {
     arithmetic_ops, trigonometry_ops, activation_ops, logic_ops,     reduce_ops, rank_ops,
-    view_ops,       rearrange_ops,    generate_ops,   join_ops,      gather_ops, scatter_ops,
+    shape_ops,      rearrange_ops,    generate_ops,   join_ops,      gather_ops, scatter_ops,
     matmul_ops,     einsum_ops,       conv_ops,       pool_ops,      resize_ops, norm_ops,
     softmax_ops,    attention_ops,    rotary_ops,     recurrent_ops, loss_ops,   random_ops};
 

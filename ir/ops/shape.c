@@ -167,7 +167,7 @@ static void size_build(Builder *b, Call *call)
     call->outputs[0] = ir_number(b, I64, (double)type_count(call->inputs[0]->type));
 }
 
-const Op *const view_ops[] = {
+const Op *const shape_ops[] = {
     &op_identity,
     &op_stop_gradient,
     &(const Op){.name = "Reshape", .signature = "AI", .build = reshape_build},

@@ -18,7 +18,7 @@ static Node *softmax_expand(Builder *b, Node *node)
 {
     Node *x = node->inputs[0];
     bool allow_empty = node->args.ints[1];
-    Node *peak = ir_reduce(b, &op_reduce_max, x, softmax_axes(node));
+    Node *peak = ir_max(b, x, softmax_axes(node));
     if (allow_empty)
         peak = ir_with(b, &op_max, peak, -FLT_MAX);
     Node *weights = ir_unary(b, &op_exp, ir_sub(b, x, peak));
@@ -74,7 +74,7 @@ Node *ir_softmax(Builder *b, Node *x, int axis, bool allow_empty)
 static Node *log_softmax_expand(Builder *b, Node *node)
 {
     Node *x = node->inputs[0];
-    Node *shifted = ir_sub(b, x, ir_reduce(b, &op_reduce_max, x, softmax_axes(node)));
+    Node *shifted = ir_sub(b, x, ir_max(b, x, softmax_axes(node)));
     Node *total = ir_sum(b, ir_unary(b, &op_exp, shifted), softmax_axes(node));
     return ir_sub(b, shifted, ir_unary(b, &op_log, total));
 }

@@ -2,7 +2,7 @@
  * needs, each with its reason. A long list keeps the rows that matter most. */
 #include <stdlib.h>
 
-#include "codegen/page.h"
+#include "codegen/report.h"
 
 enum { MOST_ROWS = 100, MOST_UNFOLDED = 24, COLUMNS = 5 };
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "codegen/page.h"
+#include "codegen/report.h"
 
 enum { LEFT = 110, WIDTH = PAGE_WIDTH - LEFT, HEIGHT = 22, PITCH = 26, AXIS_HEIGHT = 16 };
 enum { MOST_SPANS = 160 /* in a row; more are summed in bins */, BINS = 178, TICKS = 4 };

@@ -1,6 +1,6 @@
 /* The sections of report.html. Each has a bounded size, however large the model or the layout. */
-#ifndef CODEGEN_PAGE_H
-#define CODEGEN_PAGE_H
+#ifndef CODEGEN_REPORT_H
+#define CODEGEN_REPORT_H
 
 #include "codegen/summary.h"
 #include "ir/picture.h"
@@ -19,6 +19,7 @@ void open_drawing(FILE *out, const char *description, int height);
 
 void print_graph_section(const Program *program, FILE *out);
 void print_timeline_section(const Program *program, FILE *out);
+void print_memory_section(const Program *program, FILE *out);
 void print_decisions_section(const Program *program, FILE *out);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "codegen/page.h"
+#include "codegen/report.h"
 
 enum { MOST_BOXES = 80, FEWEST_BLOCKS = 12, DEEPEST_BLOCK = 8, WHOLE_NAME = INT_MAX };
 enum { PER_ROW = 8, BOX_WIDTH = 104, BOX_HEIGHT = 34, ROW_PITCH = 58, TOP = 20, LABEL = 15 };
