@@ -9,12 +9,14 @@ from onnx import TensorProto, helper, save
 
 import test_operators
 from cuda_host.harness import CUDA, machine, needs_toolkit
+from operator_cases.case import Case, real
 from operator_cases.written_in_c import CASES, SOURCE
 from reference import graph, training
 from support.c_operators import add_source, references
 from support.command import PIPECC, ROOT, call, pipecc
 from support.compare import assert_mentions, assert_same_training, assert_same_values
 from support.model import Model
+from support.random_c import random_function
 from support.stages import Stages, compile_model, emitted_files
 
 pytestmark = pytest.mark.xdist_group("c_operators")
@@ -62,6 +64,17 @@ def test_as_cuda(tmp_path):
     with machine():
         result = run_cases(TRAINED, "parameters", tmp_path, *CUDA)
     for case in TRAINED:
+        test_operators.assert_trained(case, result)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.full) for n in (1, 2, 3))])
+def test_random_functions(seed, tmp_path, monkeypatch):
+    cases = [Case(f"random{8 * seed + i}", real(5, 7), real(7)) for i in range(8)]
+    source = "".join(random_function(case.op, case.op) for case in cases)
+    for name, function in references(source, tmp_path).items():
+        monkeypatch.setitem(graph.OPERATORS, name, function)
+    result = test_operators.run_together(cases, "parameters", tmp_path, source=source)
+    for case in cases:
         test_operators.assert_trained(case, result)
 
 
@@ -113,6 +126,14 @@ def test_mish_trains_as_the_built_in(flags, tmp_path):
     got = compile_model(model, tmp_path, *flags.split()).train(model.data, model.weights)
     want = training.train(perceptron(lambda model, x, y: model.node("Mish", [x], y)), 3)
     assert_same_training(got, want, model.weights)
+
+
+@pytest.mark.full
+def test_verify_overlooks_the_branch_not_taken(tmp_path):
+    model = perceptron(lambda model, x, y: model.node("early", [x], y))
+    stages = compile_model(add_source(model, tmp_path, SOURCE), tmp_path)
+    _, (_, *words) = stages.new_run(model.data, model.weights)
+    assert "agrees" in pipecc("verify", *words)
 
 
 def test_it_is_fused_like_nodes(tmp_path):
