@@ -11,18 +11,18 @@ import argparse
 import json
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
 from model_file import describe
+from runs import output_of, read_steps, step_times
 from workloads import WORKLOADS
 
 # isort: split
@@ -33,12 +33,6 @@ PIPELINES = ("gpipe", "1f1b")
 WARM_UP, STEPS_PER_EPOCH = 2, 4
 # Rounding alone flips ReLUs in a fresh 50-layer net. The tests hold the fine tolerances.
 STEP_TOLERANCE = 0.1
-
-
-def output_of(*command: Any) -> str:
-    return subprocess.run(
-        [str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
 
 
 def prepare(name: str, folder: Path) -> Graph:
@@ -55,26 +49,22 @@ def prepare(name: str, folder: Path) -> Graph:
     return graph
 
 
-def run_pipecc(pipecc: str, folder: Path, steps: int) -> list[dict[str, float]]:
+def run_pipecc(pipecc: str, folder: Path, steps: int) -> Path:
+    """Returns the log."""
+    data, init, saved = (folder / f"{name}.safetensors" for name in ("data", "init", "saved"))
     log = folder / "log.jsonl"
-    log.unlink(missing_ok=True)
-    output_of(
-        pipecc,
-        "run",
-        folder / "stages",
-        "--data",
-        folder / "data.safetensors",
-        "--no-shuffle",
-        "--log",
-        log,
-        "--init",
-        folder / "init.safetensors",
-        "--save",
-        folder / "saved.safetensors",
-        "--steps",
-        steps,
-    )
-    return [line for line in map(json.loads, log.read_text().splitlines()) if "loss" in line]
+    files = "--data", data, "--init", init, "--save", saved, "--log", log
+    output_of(pipecc, "run", folder / "stages", *files, "--no-shuffle", "--steps", steps)
+    return log
+
+
+def each_workload(usage: str, compare: Callable[[str, str, Path], None]) -> None:
+    """The whole of a script that takes PIPECC [WORKLOAD ...]."""
+    if len(sys.argv) < 2:
+        sys.exit(usage)
+    for workload in sys.argv[2:] or WORKLOADS:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(sys.argv[1], workload, Path(scratch))
 
 
 def first_step_error(graph: Graph, folder: Path, loss: float) -> float:
@@ -93,8 +83,8 @@ def first_step_error(graph: Graph, folder: Path, loss: float) -> float:
 
 
 def time_pipecc(pipecc: str, name: str, folder: Path, steps: int) -> float:
-    ends = [line["seconds"] for line in run_pipecc(pipecc, folder, steps)[WARM_UP - 1 :]]
-    return WORKLOADS[name].batch / statistics.median(b - a for a, b in zip(ends, ends[1:]))
+    times = step_times(run_pipecc(pipecc, folder, steps), WARM_UP)
+    return WORKLOADS[name].batch / statistics.median(times)
 
 
 def run_peer(name: str, *words: str) -> dict[str, float]:
@@ -116,7 +106,7 @@ def compare(args: argparse.Namespace, name: str, folder: Path) -> tuple[float, f
     graph = prepare(name, folder)
     start = time.perf_counter()
     output_of(args.pipecc, folder / "model.json", "-o", folder / "stages", *shlex.split(args.flags))
-    loss = run_pipecc(args.pipecc, folder, 1)[0]["loss"]
+    loss = read_steps(run_pipecc(args.pipecc, folder, 1))[0]["loss"]
     ready = time.perf_counter() - start
     if not (error := first_step_error(graph, folder, loss)) < STEP_TOLERANCE:
         sys.exit(f"{name}: after one step a weight is off by {error:.0%} of its change")

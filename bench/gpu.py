@@ -7,7 +7,6 @@ usage: gpu.py PIPECC [WORKLOAD ...] [--eager-only]
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor
 
 import pytorch_gpu
+from runs import output_of, step_times
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
@@ -50,11 +50,9 @@ def time_pipecc(
     rows = tensor_files.save(folder / "data.safetensors", {k: v.numpy() for k, v in data.items()})
     command = [pipecc, "train", folder / "model.json", "-o", folder / "stages", "--data", rows]
     command += ["--target", "cuda", "--precision", "bf16", "--log", folder / "log.jsonl"]
-    command += ["--steps", str(pytorch_gpu.WARM_UP + STEPS)]
-    subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
-    lines = (folder / "log.jsonl").read_text().splitlines()[pytorch_gpu.WARM_UP :]
-    ends = [json.loads(line)["seconds"] for line in lines]
-    return CHUNKS * microbatch / statistics.median(b - a for a, b in zip(ends, ends[1:]))
+    output_of(*command, "--steps", pytorch_gpu.WARM_UP + STEPS)
+    times = step_times(folder / "log.jsonl", pytorch_gpu.WARM_UP + 1)
+    return CHUNKS * microbatch / statistics.median(times)
 
 
 def compare(pipecc: str, workload: str, modes: list[str]) -> None:

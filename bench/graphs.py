@@ -9,11 +9,11 @@ many times those of the smaller graph they are. The ONNX form needs the onnx pac
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+from runs import output_of
 
 WIDTH = 16
 TRAINING = "--batch 8 --microbatch 2 --optimizer adam"
@@ -139,9 +139,7 @@ def compile_once(pipecc: str, model: Path, flags: list[str]) -> tuple[float, flo
     """Seconds and MiB. GNU time starts it, or this process's own memory would count as its peak."""
     with tempfile.TemporaryDirectory() as folder:
         usage = Path(folder) / "usage"
-        command = ["time", "-f", "%U %S %M", "-o", usage, pipecc, model, "-o", folder, *flags]
-        if subprocess.run([str(word) for word in command], stdout=subprocess.DEVNULL).returncode:
-            sys.exit(f"{model} did not compile")
+        output_of("time", "-f", "%U %S %M", "-o", usage, pipecc, model, "-o", folder, *flags)
         user, system, peak = map(float, usage.read_text().split())
         return max(user + system, 0.01), peak / 1024
 

@@ -8,12 +8,11 @@ import contextlib
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from cpu import PIPELINES, output_of, prepare, run_peer
-from workloads import WORKLOADS
+from cpu import PIPELINES, each_workload, prepare, run_peer
+from runs import output_of
 
 
 def peak_mib(*command: object) -> float:
@@ -51,8 +50,4 @@ def compare(pipecc: str, name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    for workload in sys.argv[2:] or WORKLOADS:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(sys.argv[1], workload, Path(scratch))
+    each_workload(__doc__, compare)

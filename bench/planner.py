@@ -8,12 +8,10 @@ Each workload is profiled, and then timed as --workers 2 lays it out and as ever
 
 import json
 import statistics
-import sys
-import tempfile
 from pathlib import Path
 
-from cpu import WARM_UP, output_of, prepare, run_pipecc
-from workloads import WORKLOADS
+from cpu import WARM_UP, each_workload, prepare, run_pipecc
+from runs import output_of, step_times
 
 ROUNDS, SECONDS = 3, 1.5
 LAYOUTS = [
@@ -36,11 +34,8 @@ def compare(pipecc: str, name: str, folder: Path) -> None:
                 (own / file).symlink_to(folder / file)
             output_of(pipecc, model, "-o", own / "stages", "--cluster", profile, *flags.split())
         plans[flags] = json.loads((own / "stages" / "plan.json").read_text())
-        log = run_pipecc(
-            pipecc, own, WARM_UP + max(3, round(SECONDS / plans[flags]["step_seconds"]))
-        )
-        ends = [line["seconds"] for line in log[WARM_UP - 1 :]]
-        times[flags] += [b - a for a, b in zip(ends, ends[1:])]
+        steps = WARM_UP + max(3, round(SECONDS / plans[flags]["step_seconds"]))
+        times[flags] += step_times(run_pipecc(pipecc, own, steps), WARM_UP)
     measured = {flags: statistics.median(steps) for flags, steps in times.items()}
     for flags, plan in plans.items():
         layout = f"{plan['schedule']} {[stage['replicas'] for stage in plan['stages']]}"
@@ -53,8 +48,4 @@ def compare(pipecc: str, name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    for workload in sys.argv[2:] or WORKLOADS:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(sys.argv[1], workload, Path(scratch))
+    each_workload(__doc__, compare)

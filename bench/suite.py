@@ -6,11 +6,9 @@ The worst cases are listed again at the end.
 """
 
 import argparse
-import json
 import os
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -23,6 +21,7 @@ from safetensors.torch import save_file
 
 import peers
 from networks import NETWORKS
+from runs import output_of, step_times
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tools"))
 from export import export  # noqa: E402
@@ -37,14 +36,6 @@ AVX2_LIBRARIES = {
 SCHEDULES = "gpipe 1f1b zb-h1 interleaved zb-v dualpipe-v pipedream pipedream-vsync pipedream-2bw"
 
 Times = tuple[float, dict[str, float]]  # pipecc's seconds, and each peer's
-
-
-def command(*words: Any) -> float:
-    start = time.perf_counter()
-    result = subprocess.run([str(word) for word in words], capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(result.stderr)
-    return time.perf_counter() - start
 
 
 class Trial:
@@ -63,9 +54,9 @@ class Trial:
                 self.network.module(), inputs, self.folder / "export.onnx", "cross-entropy", dynamo
             )
         flags = f"--batch {self.network.batch} --optimizer adam --lr {peers.RATE} {case.flags}"
-        command(options.pipecc, model, "-o", self.stages, *shlex.split(flags))
+        output_of(options.pipecc, model, "-o", self.stages, *shlex.split(flags))
         if options.avx2:
-            command("cmake", "-S", self.stages, "-B", self.stages / "build", AVX2_STAGES)
+            output_of("cmake", "-S", self.stages, "-B", self.stages / "build", AVX2_STAGES)
 
     def data(self, batches: int, narrow: bool = False) -> Path:
         inputs, label = self.network.sample(batches * self.network.batch)
@@ -75,7 +66,10 @@ class Trial:
         return file
 
     def run(self, *flags: Any) -> float:
-        return command(self.options.pipecc, "run", self.stages, *flags)
+        """Returns the seconds of the whole command."""
+        start = time.perf_counter()
+        output_of(self.options.pipecc, "run", self.stages, *flags)
+        return time.perf_counter() - start
 
     def step_seconds(self, data: Path, expected: float, *flags: Any) -> float:
         steps = 2 * peers.WARM_UP + max(
@@ -83,8 +77,7 @@ class Trial:
         )
         log, saved = self.folder / "log.jsonl", self.folder / "saved.safetensors"
         self.run("--data", data, "--steps", steps, "--log", log, "--save", saved, *flags)
-        ends = [json.loads(line)["seconds"] for line in log.open()][peers.WARM_UP - 1 :]
-        return statistics.median(b - a for a, b in zip(ends, ends[1:]))
+        return statistics.median(step_times(log, peers.WARM_UP))
 
     def batch_seconds(self, expected: float, flags: Callable[[Path], list[Any]]) -> float:
         """What more batches add to a whole run."""
