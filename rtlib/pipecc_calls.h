@@ -89,6 +89,12 @@ typedef struct {
     int64_t count;
 } RtReplicaMean;
 
+static inline void rt_mean_of_replicas(const RtFrame *frame, const RtReplicaMean *replicas,
+                                       const float *values, float *mean)
+{
+    rt_replica_mean(frame, replicas->count, values, mean);
+}
+
 /* softmax(scale q k' + mask) v in float32, which never holds all of the scores. Each head of k and
  * v serves heads / key_heads consecutive heads of q. A row whose scores are all -inf gives zeros.
  * The forward's result is dense [rows, queries, heads, value_width]. The backward's is dq, dk and

@@ -41,10 +41,4 @@ void rt_scatter_sum(const RtFrame *frame, const RtGather *gather, const float *d
 void rt_check_indices(const RtFrame *frame, const RtIndexCheck *check, const int64_t *indices,
                       int32_t *positions);
 
-static inline void rt_mean_of_replicas(const RtFrame *frame, const RtReplicaMean *replicas,
-                                       const float *values, float *mean)
-{
-    rt_replica_mean(frame, replicas->count, values, mean);
-}
-
 #endif

@@ -21,12 +21,6 @@ extern "C" {
 /* Ends the run unless the status is cudaSuccess. `what` names the call or the kernel. */
 void rt_cuda_check(cudaError_t status, const char *what);
 
-static inline void rt_mean_of_replicas(const RtFrame *frame, const RtReplicaMean *replicas,
-                                       const float *values, float *mean)
-{
-    rt_replica_mean(frame, replicas->count, values, mean);
-}
-
 #ifdef __cplusplus
 }
 #endif

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "rtlib/cpu/calls/sweep.h"
 #include "rtlib/cpu/work.h"
 
 /* Patches should stay in the second-level cache, but each block adds to the whole gradient. */
@@ -21,66 +22,41 @@ typedef struct {
     int64_t first_pixel, width;
 } Block;
 
-/* Copies the taps along the last axis, which begin at `start` in a line of the input. */
-static void copy_line(const RtWindow *w, const RtBf16 *line, int64_t start, RtBf16 *to)
+/* How many taps from this one on are neighbours, both in the kernel and in the input. */
+static int64_t run_from(const RtSweep *span, int64_t first)
 {
-    int last = w->rank - 1;
-    for (int64_t tap = 0, run = 1; tap < w->kernel[last]; tap += run, to += run * w->channels) {
-        int64_t place = start + tap * w->dilation[last];
-        bool inside = line && place >= 0 && place < w->in[last];
-        run = inside && w->dilation[last] == 1
-                  ? rt_least(w->kernel[last] - tap, w->in[last] - place)
-                  : 1;
-        if (inside)
-            memcpy(to, line + place * w->channels, run * w->channels * sizeof *to);
-        else
-            memset(to, 0, w->channels * sizeof *to);
-    }
-}
-
-/* The line of the input under one line of a kernel, for one line of outputs. NULL on padding. */
-static const RtBf16 *line_under(const Block *block, int64_t outputs, int64_t taps)
-{
-    const RtWindow *w = block->window;
-    int64_t offset = 0, stride = w->in[w->rank - 1] * w->channels;
-    for (int axis = w->rank - 2; axis >= 0; axis--) {
-        int64_t place = outputs % w->out[axis] * w->stride[axis] - w->before[axis] +
-                        taps % w->kernel[axis] * w->dilation[axis];
-        if (place < 0 || place >= w->in[axis])
-            return NULL;
-        offset += place * stride;
-        stride *= w->in[axis];
-        outputs /= w->out[axis];
-        taps /= w->kernel[axis];
-    }
-    return block->x + outputs * stride + offset;
+    const RtTap *taps = span->taps + first;
+    int64_t run = 1;
+    while (first + run < span->n_taps && taps[run].index == taps->index + run &&
+           taps[run].pixel == taps->pixel + run)
+        run++;
+    return run;
 }
 
 static void copy_patches(const void *context, int64_t first, int64_t end)
 {
     const Block *block = context;
-    const RtWindow *w = block->window;
-    int last = w->rank - 1;
-    int64_t length = w->kernel[last] * w->channels;
-    for (int64_t count; first < end; first += count) {
-        int64_t pixel = block->first_pixel + first, column = pixel % w->out[last];
-        count = rt_least(w->out[last] - column, end - first);
-        for (int64_t taps = 0; taps * length < block->width; taps++) {
-            const RtBf16 *line = line_under(block, pixel / w->out[last], taps);
-            for (int64_t i = 0; i < count; i++)
-                copy_line(w, line, (column + i) * w->stride[last] - w->before[last],
-                          block->patches + (first + i) * block->width + taps * length);
+    int64_t channels = block->window->channels, width = block->width;
+    RtSweep span = rt_sweep(block->window, block->first_pixel + first, block->first_pixel + end);
+    while (rt_sweep_next(&span)) {
+        RtBf16 *rows = block->patches + (span.first - block->first_pixel) * width;
+        if (span.n_taps * channels < width)
+            memset(rows, 0, span.count * width * sizeof *rows);
+        for (int64_t tap = 0, run; tap < span.n_taps; tap += run) {
+            run = run_from(&span, tap);
+            for (int64_t i = 0; i < span.count; i++)
+                memcpy(rows + i * width + span.taps[tap].index * channels,
+                       block->x + (span.taps[tap].pixel + i * span.step) * channels,
+                       run * channels * sizeof *rows);
         }
     }
 }
 
 RtPatches *rt_patches_plan(const RtConv *conv)
 {
-    int64_t pixels = conv->window.rows, width = conv->window.channels;
-    for (int axis = 0; axis < conv->window.rank; axis++) {
-        pixels *= conv->window.out[axis];
-        width *= conv->window.kernel[axis];
-    }
+    const RtWindow *window = &conv->window;
+    int64_t pixels = window->rows * rt_window_volume(window, window->out);
+    int64_t width = window->channels * rt_window_volume(window, window->kernel);
     int64_t blocks = rt_divide_up(pixels, rt_most(BLOCK_ELEMENTS / width, LEAST_BLOCK_PIXELS));
     RtMatMul block = {.rank = 2,
                       .dims = {width, conv->filters},

@@ -110,10 +110,7 @@ static void end_segment(const RtFrame *frame, Recording *recording, RtInterlude 
         rt_cuda_check(cudaGraphInstantiateWithFlags(&segment.graph, graph, 0), "building a graph");
     rt_cuda_check(cudaGraphDestroy(graph), "releasing a graph");
 
-    recording->segments =
-        reallocarray(recording->segments, recording->n_segments + 1, sizeof segment);
-    if (!recording->segments)
-        rt_fail("out of memory");
+    recording->segments = rt_grow(recording->segments, recording->n_segments, sizeof segment);
     recording->segments[recording->n_segments++] = segment;
 }
 
@@ -133,10 +130,8 @@ static const Recording *record(RtGraphs *graphs, History *history, const RtRouti
                                const RtFrame *frame)
 {
     Recording *recording = &history->recordings[history->n_recordings++];
-    *recording =
-        (Recording){frame->stash, frame->received, frame->sent,
-                    .groups = rt_allocate(frame->process->plan->n_groups, sizeof *frame->groups)};
-    memcpy(recording->groups, frame->groups, views_bytes(frame));
+    *recording = (Recording){frame->stash, frame->received, frame->sent,
+                             .groups = rt_copy(frame->groups, views_bytes(frame))};
     graphs->open = recording;
     begin_segment(frame);
     routine->run(frame);

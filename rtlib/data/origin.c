@@ -85,7 +85,8 @@ static void add_matches(RtOrigin *origin, const char *path)
     }
 }
 
-RtText rt_origin_inputs_note(const RtPlan *plan, const char *word)
+/* A suggestion for a word that names no input, and a note that lists them. */
+static RtText inputs_note(const RtPlan *plan, const char *word)
 {
     RtNearest search = {.word = word};
     for (int i = 0; i < plan->n_inputs; i++)
@@ -105,7 +106,7 @@ static _Noreturn void fail_unmatched(const RtPlan *plan, const RtOrigin *origin,
         RtText word = {""};
         rt_text_append(&word, "%.*s", (int)strcspn(rest, ",="), rest);
         rt_fail("%s: there is no such file, and the model has no input '%s'%s", path, word.text,
-                rt_origin_inputs_note(plan, word.text).text);
+                inputs_note(plan, word.text).text);
     }
     struct stat status;
     stat(path, &status); /* for its errno */
@@ -162,6 +163,6 @@ int rt_origin_input_of(const RtPlan *plan, const char *path)
     }
     if (found == RT_NONE)
         rt_fail("%s: give it as NAME=FILE, since the model has no input '%s'%s", path, stem.text,
-                rt_origin_inputs_note(plan, stem.text).text);
+                inputs_note(plan, stem.text).text);
     return found;
 }

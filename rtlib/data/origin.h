@@ -18,7 +18,4 @@ void rt_origin_free(RtOrigin *origin);
 /* The input that a file such as x.npy or x-003.npy is for. Ends the run if there is none. */
 int rt_origin_input_of(const RtPlan *plan, const char *path);
 
-/* A suggestion for a word that names no input, and a note that lists them. */
-RtText rt_origin_inputs_note(const RtPlan *plan, const char *word);
-
 #endif

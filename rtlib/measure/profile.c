@@ -55,17 +55,14 @@ static bool read_rows(RtProfile *profile, RtTask wanted, FILE *file)
     char *line = NULL;
     size_t room = 0;
     bool sound = true;
-    for (int64_t capacity = 0; sound && getline(&line, &room, file) > 0;) {
+    while (sound && getline(&line, &room, file) > 0) {
         int task;
         Row row;
         sound =
             parse_row(line, &task, &row) && row.stage >= 0 && row.stage < profile->plan->n_stages;
         if (!sound || task != (int)wanted)
             continue;
-        if (profile->n_rows == capacity)
-            profile->rows = reallocarray(profile->rows, capacity = 2 * capacity + 1, sizeof row);
-        if (!profile->rows)
-            rt_fail("out of memory");
+        profile->rows = rt_grow(profile->rows, profile->n_rows, sizeof row);
         profile->rows[profile->n_rows++] = row;
         profile->first_rows[row.stage + 1]++;
         line = NULL;

@@ -112,8 +112,8 @@ static const RtFormat formats[] = {
     [RT_I64] = {"I64", 8, EXACT_IN(RT_I64), read_i64, small_i64, value_i64},
     [RT_BOOL] = {"BOOL", 1, EXACT_IN_NUMBERS | EXACT_IN(RT_BOOL), read_truth, small_truth,
                  value_truth},
-    {"F64", 8, EXACT_IN(RT_F32), read_f64, small_f64,
-     value_f64}, /* rounding a real number is ordinary */
+    /* Not exact, but rounding a real number is ordinary. */
+    {"F64", 8, EXACT_IN(RT_F32), read_f64, small_f64, value_f64},
     {"F16", 2, EXACT_IN(RT_F32), read_f16, small_f16, value_f16},
     {"BF16", 2, EXACT_IN(RT_F32), read_bf16, small_bf16, value_bf16},
     {"I8", 1, EXACT_IN_NUMBERS, read_i8, small_i8, value_i8},

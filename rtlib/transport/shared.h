@@ -6,9 +6,8 @@
 
 #include "rtlib/transport/aside.h"
 
-#define RT_MAILBOX_FLOATS                                                                          \
-    (48 * 1024) /* small enough to stay in cache between writer and reader                         \
-                 */
+/* Few enough to stay in cache between writer and reader. */
+#define RT_MAILBOX_FLOATS (48 * 1024)
 
 typedef struct RtShared RtShared;
 

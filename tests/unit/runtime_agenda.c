@@ -54,16 +54,6 @@ static void run_process(const RtPlace *place)
 
 int main(void)
 {
-    RtPlace place = {.n_ranks = RANKS};
-    CHECK(rt_control_create(RANKS, &place.memory) != NULL);
-    for (place.rank = 0; place.rank < RANKS; place.rank++) {
-        if (fork() != 0)
-            continue;
-        alarm(60); /* a stall fails the test */
-        run_process(&place);
-        return 0;
-    }
-    for (int rank = 0, status; rank < RANKS; rank++)
-        CHECK(wait(&status) > 0 && status == 0);
+    run_ranks(RANKS, run_process);
     return 0;
 }

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "rtlib/control.h"
 #include "rtlib/tensors/safetensors.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -118,6 +119,22 @@ static inline int finish_child(pid_t child)
     CHECK(waitpid(child, &status, 0) == child);
     read_file("printed", printed, sizeof printed);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+/* Has a child for each rank of a run do the work. One that stalls fails the test. */
+static inline void run_ranks(int n_ranks, void (*work)(const RtPlace *place))
+{
+    RtPlace place = {.n_ranks = n_ranks};
+    CHECK(rt_control_create(n_ranks, &place.memory) != NULL);
+    for (place.rank = 0; place.rank < n_ranks; place.rank++) {
+        if (fork() != 0)
+            continue;
+        alarm(120);
+        work(&place);
+        exit(0);
+    }
+    for (int rank = 0, status; rank < n_ranks; rank++)
+        CHECK(wait(&status) > 0 && status == 0);
 }
 
 /* Whether the last child printed the text exactly once. */

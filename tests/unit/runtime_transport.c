@@ -57,21 +57,16 @@ static void run_round(RtTransport *transport, int rank, int round)
         CHECK(values[i] == sum_of(&team, round, i));
 }
 
+static void run_process(const RtPlace *place)
+{
+    RtTransport *transport = rt_transport_open(NULL, place, place->rank % 2);
+    for (int round = 0; round < ROUNDS; round++)
+        run_round(transport, place->rank, round);
+    rt_transport_close(transport);
+}
+
 int main(void)
 {
-    RtPlace place = {.n_ranks = RANKS};
-    CHECK(rt_control_create(RANKS, &place.memory) != NULL);
-    for (place.rank = 0; place.rank < RANKS; place.rank++) {
-        if (fork() != 0)
-            continue;
-        alarm(120); /* outlives no failed peer for long */
-        RtTransport *transport = rt_transport_open(NULL, &place, place.rank % 2);
-        for (int round = 0; round < ROUNDS; round++)
-            run_round(transport, place.rank, round);
-        rt_transport_close(transport);
-        return 0;
-    }
-    for (int rank = 0, status; rank < RANKS; rank++)
-        CHECK(wait(&status) > 0 && status == 0);
+    run_ranks(RANKS, run_process);
     return 0;
 }

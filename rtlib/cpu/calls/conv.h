@@ -3,7 +3,7 @@
 #ifndef RTLIB_CPU_CALLS_CONV_H
 #define RTLIB_CPU_CALLS_CONV_H
 
-#include "rtlib/cpu/calls/window.h"
+#include "rtlib/window.h"
 
 typedef struct {
     void (*forward)(const RtFrame *frame, const RtConv *conv, const float *x, const float *w,

@@ -1,7 +1,9 @@
 /* Convolution as matrix products that find their operands through lists of offsets: one of pixels,
  * and one of the floats under a window. So no matrix of patches is ever made. */
 #include "rtlib/cpu/calls/conv.h"
+#include "rtlib/cpu/calls/phase.h"
 #include "rtlib/cpu/calls/product.h"
+#include "rtlib/cpu/calls/strip.h"
 
 /* The first group's product, and how far on the operands of the next one are. */
 typedef struct {
@@ -53,7 +55,7 @@ static void multiply(const RtConv *conv, Groups *groups)
 static RtPacked open_cache(const RtFrame *frame, const RtConv *conv, int64_t depth, int64_t columns,
                            void *cache)
 {
-    int64_t inner = rt_volume(&conv->window, conv->window.kernel) * depth;
+    int64_t inner = rt_window_volume(&conv->window, conv->window.kernel) * depth;
     int64_t floats = rt_packed_floats(&(RtProduct){.inner = inner, .columns = columns});
     if (is_depthwise(conv) || !rt_cache_holds(conv->packing, floats * (int64_t)sizeof(float)))
         return (RtPacked){0};
@@ -64,7 +66,7 @@ static RtPacked open_cache(const RtFrame *frame, const RtConv *conv, int64_t dep
 static const int64_t *list_window(RtRoom *room, const RtWindow *window, int64_t first,
                                   const int64_t *tap_strides, int64_t channels)
 {
-    int64_t most = rt_volume(window, window->kernel) * channels, count = most > 0;
+    int64_t most = rt_window_volume(window, window->kernel) * channels, count = most > 0;
     int64_t *offsets = rt_room(room, (most + 1) * (int64_t)sizeof *offsets);
     offsets[0] = first;
     for (int axis = 0; axis < window->rank; axis++)
@@ -112,7 +114,7 @@ static void forward(const RtFrame *frame, const RtConv *conv, const float *x, co
     Groups groups = groups_of_filters(conv);
     RtProduct *product = &groups.product;
     groups.packed = open_cache(frame, conv, window->channels, product->columns, cache);
-    product->inner = rt_volume(window, window->kernel) * channels;
+    product->inner = rt_window_volume(window, window->kernel) * channels;
     product->b = w;
     for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_inner);) {
         product->rows = strip.pixels;
@@ -163,7 +165,7 @@ static void input_grad(const RtFrame *frame, const RtConv *conv, const float *dy
     for (int64_t index = 0; index < rt_phases(whole); index++) {
         RtPhase phase = rt_phase(conv, index);
         Groups groups = {{.columns = channels,
-                          .inner = rt_volume(whole, phase.window.kernel) * filters,
+                          .inner = rt_window_volume(whole, phase.window.kernel) * filters,
                           .a = dy,
                           .b = w,
                           .c = dx,
@@ -195,7 +197,7 @@ static void add_filter_grad(const RtFrame *frame, const RtConv *conv, const floa
     int64_t channels = window->channels / conv->groups;
     Groups groups = groups_of_filters(conv);
     RtProduct *product = &groups.product;
-    product->rows = rt_volume(window, window->kernel) * channels;
+    product->rows = rt_window_volume(window, window->kernel) * channels;
     product->add = true;
     product->c = dw;
     for (RtStrip strip = {0}; next_strip(&strip, window, x, channels, &product->a_row);) {

@@ -1,6 +1,6 @@
 /* Pooling and its gradients. Windows overlap, so a gradient gives each thread whole rows. */
-
 #include "rtlib/cpu/calls/sweep.h"
+#include "rtlib/cpu/calls/vector.h"
 
 typedef struct {
     const RtPool *pool;
@@ -23,8 +23,8 @@ static float reciprocal_of_divisor(const RtPool *pool, const RtSweep *span)
 static RtSweep start_gradient(const Job *job, int64_t row)
 {
     const RtWindow *window = &job->pool->window;
-    int64_t floats = rt_volume(window, window->in) * window->channels;
-    int64_t outputs = rt_volume(window, window->out);
+    int64_t floats = rt_window_volume(window, window->in) * window->channels;
+    int64_t outputs = rt_window_volume(window, window->out);
     memset(job->result + row * floats, 0, floats * sizeof(float));
     return rt_sweep(window, row * outputs, (row + 1) * outputs);
 }
@@ -127,16 +127,23 @@ static void average_pool_grad_rows(const void *context, int64_t first, int64_t e
         each_cell(pass_to_all, *(const Job *)context, start_gradient(context, row));
 }
 
+/* The floats that the windows cover, counted once for each window. */
+static int64_t cost_of(const RtWindow *window)
+{
+    return window->rows * rt_window_volume(window, window->out) *
+           rt_window_volume(window, window->kernel) * window->channels;
+}
+
 static void share_pixels(RtWorker *worker, Job job)
 {
     const RtWindow *window = &job.pool->window;
-    rt_share_out(worker, &job, window->rows * rt_volume(window, window->out),
-                 rt_window_cost(window));
+    rt_share_out(worker, &job, window->rows * rt_window_volume(window, window->out),
+                 cost_of(window));
 }
 
 static void share_rows(RtWorker *worker, Job job)
 {
-    rt_share_out(worker, &job, job.pool->window.rows, rt_window_cost(&job.pool->window));
+    rt_share_out(worker, &job, job.pool->window.rows, cost_of(&job.pool->window));
 }
 
 void rt_max_pool(const RtFrame *frame, const RtPool *pool, const float *x, float *y)

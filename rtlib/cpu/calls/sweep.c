@@ -1,32 +1,19 @@
 /* Finds the spans of a window's outputs. */
 #include "rtlib/cpu/calls/sweep.h"
 
-enum { LAST = RT_MAX_SPATIAL - 1 };
+#include "rtlib/cpu/work.h"
 
-static RtWindow with_all_axes(const RtWindow *window)
-{
-    RtWindow full = {.rank = RT_MAX_SPATIAL, .rows = window->rows, .channels = window->channels};
-    for (int axis = 0; axis < RT_MAX_SPATIAL; axis++) {
-        int own = axis - (RT_MAX_SPATIAL - window->rank);
-        full.in[axis] = own < 0 ? 1 : window->in[own];
-        full.out[axis] = own < 0 ? 1 : window->out[own];
-        full.kernel[axis] = own < 0 ? 1 : window->kernel[own];
-        full.stride[axis] = own < 0 ? 1 : window->stride[own];
-        full.dilation[axis] = own < 0 ? 1 : window->dilation[own];
-        full.before[axis] = own < 0 ? 0 : window->before[own];
-        full.after[axis] = own < 0 ? 0 : window->after[own];
-    }
-    return full;
-}
+enum { LAST = RT_MAX_SPATIAL - 1 };
 
 RtSweep rt_sweep(const RtWindow *window, int64_t first, int64_t end)
 {
     static _Thread_local RtRoom taps;
     return (RtSweep){.first = first,
                      .step = window->stride[window->rank - 1],
-                     .taps = rt_room(&taps, rt_volume(window, window->kernel) * sizeof(RtTap)),
+                     .taps =
+                         rt_room(&taps, rt_window_volume(window, window->kernel) * sizeof(RtTap)),
                      .end = end,
-                     .window = with_all_axes(window)};
+                     .window = rt_window_of_rank(window, RT_MAX_SPATIAL)};
 }
 
 /* Where an output's window starts on each axis. Returns its row. */

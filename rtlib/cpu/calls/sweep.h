@@ -3,7 +3,7 @@
 #ifndef RTLIB_CPU_CALLS_SWEEP_H
 #define RTLIB_CPU_CALLS_SWEEP_H
 
-#include "rtlib/cpu/calls/window.h"
+#include "rtlib/window.h"
 
 typedef struct {
     int64_t index; /* in the kernel */
@@ -25,12 +25,5 @@ RtSweep rt_sweep(const RtWindow *window, int64_t first, int64_t end);
 bool rt_sweep_next(RtSweep *sweep);
 /* How many taps of the span's windows fall on the input or its padding. */
 int64_t rt_sweep_padded_taps(const RtSweep *sweep);
-
-/* The floats that the windows cover, counted once for each window. */
-static inline int64_t rt_window_cost(const RtWindow *window)
-{
-    return window->rows * rt_volume(window, window->out) * rt_volume(window, window->kernel) *
-           window->channels;
-}
 
 #endif

@@ -3,6 +3,7 @@
  * part while it is in the processor's cache costs less than fetching it from memory would. */
 #include "rtlib/cpu/calls/block.h"
 #include "rtlib/cpu/calls/conv.h"
+#include "rtlib/cpu/calls/phase.h"
 #include "rtlib/cpu/calls/transpose.h"
 #include "rtlib/cpu/calls/winograd_tiles.h"
 
@@ -45,7 +46,8 @@ bool rt_winograd_suits(const RtConv *conv)
             window->dilation[axis] != 1)
             return false;
     /* Tiles may be mostly outside, and the filter's transform costs as much as a few of them. */
-    return (tiles_of(window) + 4) * POINTS < window->rows * rt_volume(window, window->out) * TAPS;
+    return (tiles_of(window) + 4) * POINTS <
+           window->rows * rt_window_volume(window, window->out) * TAPS;
 }
 
 /* One cache line more than a matrix, so that the points fall into different sets of a cache. */

@@ -4,7 +4,7 @@
 
 #include "rtlib/cuda/calls/conv_choice.h"
 #include "rtlib/cuda/calls/fixups.h"
-#include "rtlib/cuda/calls/window.h"
+#include "rtlib/window.h"
 
 typedef struct {
     const RtFrame *frame;

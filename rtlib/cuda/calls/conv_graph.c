@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "rtlib/cuda/calls/window.h"
+#include "rtlib/window.h"
 
 enum { MOST_RANK = RT_MAX_SPATIAL + 2 };
 

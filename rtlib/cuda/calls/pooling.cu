@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "rtlib/cuda/calls/kernel.cuh"
-#include "rtlib/cuda/calls/window.h"
+#include "rtlib/window.h"
 
 /* A window of three axes, in 32 bits, which a device divides much faster. */
 struct Sliding {

@@ -2,8 +2,8 @@
 #ifndef CUDA_HOST_REAL_CUDNN_DRAW_H
 #define CUDA_HOST_REAL_CUDNN_DRAW_H
 
-#include "rtlib/cuda/calls/window.h"
 #include "rtlib/cuda/support.h"
+#include "rtlib/window.h"
 #include "tests/unit/runtime_test.h"
 
 /* A number from `least` to `most`. */

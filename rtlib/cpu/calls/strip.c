@@ -1,6 +1,10 @@
 /* A strip's input is copied once, with its padding, so that no inner loop has to think about edges.
  * The rows of a microbatch count as one tall image, which is cut along its first axis. */
-#include "rtlib/cpu/calls/window.h"
+#include "rtlib/cpu/calls/strip.h"
+
+#include <string.h>
+
+#include "rtlib/cpu/work.h"
 
 /* The copy should stay in the second-level cache, but each strip reads the whole filter. */
 enum { STRIP_FLOATS = 1 << 16, LEAST_STRIP_PIXELS = 192 };
@@ -13,46 +17,6 @@ int64_t rt_add_axis(int64_t *offsets, int64_t count, int64_t extent, int64_t str
             offsets[i * extent + j] = first + j * stride;
     }
     return count * extent;
-}
-
-static int64_t phases_along(const RtWindow *window, int axis)
-{
-    return rt_least(window->stride[axis], window->in[axis]);
-}
-
-int64_t rt_phases(const RtWindow *window)
-{
-    int64_t count = 1;
-    for (int axis = 0; axis < window->rank; axis++)
-        count *= phases_along(window, axis);
-    return count;
-}
-
-RtPhase rt_phase(const RtConv *conv, int64_t index)
-{
-    const RtWindow *whole = &conv->window;
-    RtPhase phase = {.window = {whole->rank, whole->rows, .channels = conv->filters}};
-    RtWindow *w = &phase.window;
-    for (int axis = whole->rank - 1; axis >= 0; index /= phases_along(whole, axis--)) {
-        int64_t stride = whole->stride[axis],
-                first = phase.first[axis] = index % phases_along(whole, axis);
-        w->in[axis] = whole->out[axis];
-        w->out[axis] = rt_divide_up(whole->in[axis] - first, stride);
-        w->stride[axis] = w->dilation[axis] = 1;
-        for (int64_t tap = whole->kernel[axis] - 1; tap >= 0; tap--) {
-            int64_t behind = tap * whole->dilation[axis] - whole->before[axis] - first;
-            if (behind % stride)
-                continue;
-            if (++w->kernel[axis] == 1) {
-                phase.first_tap[axis] = tap;
-                w->before[axis] = behind / stride;
-            } else if (w->kernel[axis] == 2) {
-                phase.tap_step[axis] = tap - phase.first_tap[axis];
-                w->dilation[axis] = w->before[axis] - behind / stride;
-            }
-        }
-    }
-    return phase;
 }
 
 typedef struct {
@@ -128,11 +92,11 @@ bool rt_strip_next(RtStrip *strip, const RtWindow *w, const float *x)
 {
     static RtRoom copy, list;
     int64_t lines = w->rows * w->out[0], first = strip->first_line += strip->lines;
-    if (first >= lines || rt_volume(w, w->out) == 0)
+    if (first >= lines || rt_window_volume(w, w->out) == 0)
         return false;
     Padding padding = {w, .x = x};
     bool padded = measure(&padding);
-    int64_t per_line = rt_volume(w, w->out) / w->out[0];
+    int64_t per_line = rt_window_volume(w, w->out) / w->out[0];
     int64_t most = rt_most(STRIP_FLOATS / rt_most(padding.strides[0] * w->stride[0], 1),
                            rt_divide_up(LEAST_STRIP_PIXELS, per_line));
     strip->lines = rt_divide_up(lines - first, rt_divide_up(lines - first, most));

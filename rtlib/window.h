@@ -1,9 +1,10 @@
-/* Arithmetic on windows, for pools and convolutions. */
-#ifndef RTLIB_CUDA_CALLS_WINDOW_H
-#define RTLIB_CUDA_CALLS_WINDOW_H
+/* Arithmetic on windows, for the pools and convolutions of every target. */
+#ifndef RTLIB_WINDOW_H
+#define RTLIB_WINDOW_H
 
 #include "rtlib/pipecc_calls.h"
 
+/* The product of one of the window's lists. */
 static inline int64_t rt_window_volume(const RtWindow *window, const int64_t *extents)
 {
     int64_t count = 1;
