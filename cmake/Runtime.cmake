@@ -33,9 +33,12 @@ endfunction()
 add_globbed_library(launcher rtlib/launcher/*.c rtlib/options.c)
 target_link_libraries(launcher PUBLIC Jansson::Jansson)
 
+# The runtime also goes into a model's shared library, which hides its names.
+set(library_flags -fPIC -fno-semantic-interposition)
+
 function(add_cpu_runtime name)
     add_globbed_library(${name} ${ARGN})
-    target_compile_options(${name} PRIVATE -O3 ${PIPECC_MATH_FLAGS})
+    target_compile_options(${name} PRIVATE -O3 ${PIPECC_MATH_FLAGS} ${library_flags})
     # By flag and not by path: oneDNN may bring a libgomp, which then rightly hides the system's.
     target_compile_options(${name} PUBLIC -fopenmp)
     target_link_options(${name} PUBLIC -fopenmp)
@@ -46,7 +49,7 @@ endfunction()
 function(add_cpu_calls set)
     add_globbed_library(calls_${set} rtlib/cpu/calls/*.c)
     target_compile_options(calls_${set} PRIVATE
-        -O2 -fopenmp -ffp-contract=fast ${PIPECC_MATH_FLAGS} ${ARGN})
+        -O2 -fopenmp -ffp-contract=fast ${PIPECC_MATH_FLAGS} ${library_flags} ${ARGN})
     set_target_properties(calls_${set} PROPERTIES EXCLUDE_FROM_ALL ON)
     set(PIPECC_ARCHIVES ${PIPECC_ARCHIVES} calls_${set} PARENT_SCOPE)
 endfunction()

@@ -1,5 +1,7 @@
 # The functions that a folder of stages calls. pipeccConfig.cmake supplies the settings.
 
+include("${CMAKE_CURRENT_LIST_DIR}/Embedding.cmake")
+
 set(PIPECC_ARCH "-march=native" CACHE STRING "Flags that name the processor the stages run on")
 
 # Sets `result` to the copy of the library calls that the compiler's flags allow.
@@ -14,7 +16,7 @@ function(pipecc_choose_calls result)
     endif()
 endfunction()
 
-# Makes one executable of each NAME.c, all sharing plan.c.
+# Makes one executable of each NAME.c, all sharing plan.c, and the model's library.
 function(pipecc_add_stages)
     if(NOT PIPECC_CPU)
         message(FATAL_ERROR "These stages are for a CPU, but pipecc was built with PIPECC_CPU=OFF. "
@@ -37,8 +39,9 @@ function(pipecc_add_stages)
         ${PIPECC_OPENMP_LIBRARIES} ${onednn} ${PIPECC_HOST_LIBRARIES} m dl)
 
     add_library(plan OBJECT plan.c)
-    target_compile_options(plan PUBLIC ${PIPECC_STAGE_FLAGS} ${arch})
-    target_include_directories(plan PUBLIC "${PIPECC_SOURCE}/rtlib")
+    target_compile_options(plan PUBLIC ${PIPECC_STAGE_FLAGS} ${arch} -fPIC)
+    # The assembler looks for the constants in the second.
+    target_include_directories(plan PUBLIC "${PIPECC_SOURCE}/rtlib" "${CMAKE_CURRENT_BINARY_DIR}")
     if(PIPECC_CARRIED)
         add_dependencies(plan ${archives})
     endif()
@@ -51,6 +54,7 @@ function(pipecc_add_stages)
             -fopenmp ${PIPECC_LINK_FLAGS} LINKER:--disable-new-dtags)
         set_target_properties(${stage} PROPERTIES BUILD_RPATH "${rpath}")
     endforeach()
+    pipecc_add_model_library("${ARGN}" "${libraries}" "${rpath}")
 endfunction()
 
 # Makes one executable of each NAME.cu, all sharing plan.c. A function could not enable CUDA.

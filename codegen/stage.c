@@ -92,6 +92,8 @@ static void print_task(StageSource *source, const Program *program, const Task *
     line(summary, ".scratch_bytes = %" PRId64 ", .cache_bytes = %" PRId64 ",",
          worker->scratch_bytes, worker->cache_bytes);
     line(summary, ".preparation = %s, .survey = %s, .table = %s,", preparation, survey, table);
+    if (task->kind == RT_TRAIN)
+        line(summary, ".before_update = %d,", worker->before_update);
     line(summary, "},");
 }
 
@@ -176,8 +178,9 @@ const char *print_stage(const Program *program, int stage, Linked *linked)
     print_title(program, stage, &file);
     for (int i = 0; i < LENGTH(parts); i++)
         fputs(text_close(parts[i]), file.out);
-    fputs("int main(int argc, char **argv)\n{\n    fill_tables();\n    return rt_main(&this_stage, "
-          "argc, argv);\n}\n",
-          file.out);
+    fputs(
+        "const RtStage *rt_this_stage(void)\n{\n    fill_tables();\n    return &this_stage;\n}\n\n"
+        "int main(int argc, char **argv)\n{\n    return rt_main(rt_this_stage(), argc, argv);\n}\n",
+        file.out);
     return text_close(&file);
 }

@@ -72,6 +72,7 @@ typedef struct {
 typedef struct {
     int64_t scratch_bytes, cache_bytes, peak_bytes;
     Schedule preparation, survey, schedule;
+    int before_update; /* as in RtProgram */
 } Worker;
 
 typedef struct {

@@ -67,6 +67,7 @@ static void add_end_of_step(const Program *program, Task *task, int stage)
     add_once(task, stage, PHASE_NORM, table);
     if (program->model->settings.clip_norm > 0) /* otherwise no stage waits for another's norm */
         add_for_group(task, table, RT_REDUCE, program->norm);
+    task->workers[stage].before_update = table->n_actions;
     add_once(task, stage, PHASE_UPDATE, table);
     add_for_group(task, table, RT_REPORT, program->norm);
     add_for_groups(program, task, stage, table, RT_CLEAR, GROUP_TRACKED);

@@ -1,14 +1,16 @@
 /* A stage's side of the control block: joining a run, stopping on a signal, and failing once. */
 #include "rtlib/control.h"
-#include "rtlib/files.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
+#include <omp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "rtlib/cluster.h"
+#include "rtlib/files.h"
 #include "rtlib/host.h"
 #include "rtlib/support.h"
 #include "rtlib/transport/monitor.h"
@@ -18,28 +20,46 @@
 static RtControl unshared;
 static RtControl *control = &unshared;
 static atomic_bool networked;
+static RtHost host;
+static int hosted_memory;
 
-void rt_fail(const char *format, ...)
+static _Noreturn void sleep_for_ever(void)
 {
-    int cause = errno;
+    for (;;)
+        pause();
+}
+
+static _Noreturn void end_process(const RtMessage *message)
+{
     /* Exiting here could get the first process killed before it has spoken. */
     if (atomic_exchange(&control->failing, true))
-        for (;;)
-            pause();
-
-    char message[3 * PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    errno = cause;
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+        sleep_for_ever();
     fflush(stdout);
     if (networked)
-        rt_monitor_fail(message);
-    rt_print_error(message);
+        rt_monitor_fail(message->text);
+    if (control->host)
+        control->explanation = *message;
+    else
+        rt_print_error(message->text);
     control->explained = true;
     rt_control_remove_temporary(control);
     _exit(1);
+}
+
+void rt_fail(const char *format, ...)
+{
+    RtMessage message;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message.text, sizeof message.text, format, arguments);
+    va_end(arguments);
+    if (omp_get_level() == 0) /* no jump may leave a parallel region */
+        rt_attempt_escape(message.text);
+    if (!rt_control_is_host())
+        end_process(&message);
+    rt_control_remove_temporary(control);
+    host.strand(host.context, message.text);
+    sleep_for_ever();
 }
 
 /* The launcher counts signals; a stage may get the same one from it and from the terminal. */
@@ -111,42 +131,99 @@ static RtPlace join_network(const RtStage *stage)
     return place;
 }
 
+static void check_version(const RtPlan *plan)
+{
+    if (plan->version != RT_DESCRIPTOR_VERSION)
+        rt_fail("this stage comes from another version of pipecc; compile the model again");
+}
+
+/* For a run on one machine. `place` needs its rank, memory and folder. */
+static void take_place(const RtStage *stage, RtControl *shared, RtPlace *place)
+{
+    if (!shared)
+        rt_fail("cannot map the run's shared memory: %m");
+    control = shared;
+    place->replica = place->rank - rt_first_rank(stage->plan, stage->index);
+    place->host = place->cores = (RtShare){place->rank, place->n_ranks};
+    check_same_plan(stage, place);
+    rt_control_timeout(); /* the launcher reads it too, and leaves the complaint to the stages */
+}
+
 RtPlace rt_control_join(const RtStage *stage)
 {
     const RtPlan *plan = stage->plan;
-    if (plan->version != RT_DESCRIPTOR_VERSION)
-        rt_fail("this stage comes from another version of pipecc; compile the model again");
-
+    check_version(plan);
     const char *memory = getenv(RT_ENV_MEMORY), *rank = getenv(RT_ENV_RANK);
     const char *folder = getenv(RT_ENV_FOLDER);
     bool launched = memory && rank && folder;
     if (!launched && rt_network_wanted())
         return join_network(stage);
     RtPlace place = {.n_ranks = rt_first_rank(plan, plan->n_stages), .folder = own_folder()};
-    RtControl *shared;
     if (launched) {
         place.rank = atoi(rank);
         place.memory = atoi(memory);
         place.folder = folder;
-        shared = rt_control_map(place.memory);
+        take_place(stage, rt_control_map(place.memory), &place);
     } else if (place.n_ranks == 1) {
-        shared = rt_control_create(1, &place.memory);
+        take_place(stage, rt_control_create(1, &place.memory), &place);
     } else {
         rt_fail("stage %d is one of %d processes, and cannot run alone\n"
                 "  note: start them all with 'pipecc run FOLDER' and the same flags, or with "
                 "mpiexec",
                 stage->index, place.n_ranks);
     }
-    if (!shared)
-        rt_fail("cannot map the run's shared memory: %m");
-    control = shared;
-    place.replica = place.rank - rt_first_rank(plan, stage->index);
-    place.host = place.cores = (RtShare){place.rank, place.n_ranks};
-    check_same_plan(stage, &place);
-    rt_control_timeout(); /* the launcher reads it too, and leaves the complaint to the stages */
-    handle_signals(launched ? stop_with_launcher : stop_alone);
+    place.embedded = control->host != 0;
+    if (!place.embedded)
+        handle_signals(launched ? stop_with_launcher : stop_alone);
+    else if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != control->host)
+        _exit(1); /* the host died before the request took hold */
     return place;
 }
+
+/* ---- In a program that embeds rank 0 ---- */
+
+RtPlace rt_control_embed(const RtStage *stage, const char *folder, RtHost new_host)
+{
+    const RtPlan *plan = stage->plan;
+    check_version(plan);
+    RtPlace place = {
+        .n_ranks = rt_first_rank(plan, plan->n_stages), .embedded = true, .folder = folder};
+    RtControl *shared = rt_control_create(place.n_ranks, &place.memory);
+    host = new_host;
+    hosted_memory = place.memory;
+    fcntl(place.memory, F_SETFD, FD_CLOEXEC); /* the program's own children have no use for it */
+    take_place(stage, shared, &place);
+    control->host = getpid();
+    return place;
+}
+
+void rt_control_leave(void)
+{
+    rt_control_remove_temporary(control);
+    if (control != &unshared)
+        munmap(control, RT_CONTROL_BYTES);
+    if (rt_control_is_host())
+        close(hosted_memory);
+    control = &unshared;
+    host = (RtHost){0};
+}
+
+bool rt_control_is_host(void)
+{
+    return host.context != NULL;
+}
+
+bool rt_control_mind_others(void)
+{
+    return !rt_control_is_host() || host.mind_others(host.context);
+}
+
+const char *rt_control_explanation(void)
+{
+    return control->explained ? control->explanation.text : NULL;
+}
+
+/* ---- Steps, and the end ---- */
 
 int64_t rt_control_admit(int64_t wanted)
 {

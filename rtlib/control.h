@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "rtlib/attempt.h"
 #include "rtlib/pipecc_rt.h"
 
 /* What the launcher puts in a stage's environment. */
@@ -43,6 +44,8 @@ typedef struct {
     atomic_bool explained;    /* and has named it */
     atomic_bool finished;     /* no process needs another any more */
     char temporary[PATH_MAX]; /* a half-written file, to remove if the run ends early */
+    pid_t host;               /* the program that embeds rank 0, or 0 */
+    RtMessage explanation;    /* left for that program, in place of being printed */
 } RtControl;
 
 _Static_assert(sizeof(RtControl) <= RT_CONTROL_BYTES, "the control block outgrew its pages");
@@ -103,6 +106,7 @@ typedef struct {
     int replica;
     RtShare host, cores; /* a host's processes have the same cores, unless MPI bound them */
     bool networked;      /* started by mpiexec or srun */
+    bool embedded;       /* driven through pipecc.h, so it prints nothing */
     int memory;          /* the run's memory file, if it is not */
     const char *folder;  /* of the stages */
 } RtPlace;
@@ -110,6 +114,27 @@ typedef struct {
 /* Joins the launcher's run or MPI's, or starts a run of one process. Takes over SIGINT and SIGTERM,
  * and under MPI SIGUSR1. */
 RtPlace rt_control_join(const RtStage *stage);
+
+/* What takes the launcher's place when a program embeds rank 0. */
+typedef struct {
+    /* As rt_control_mind_others. */
+    bool (*mind_others)(void *context);
+    /* Gets a failure that no attempt can take. The failing thread then sleeps for ever. */
+    void (*strand)(void *context, const char *message);
+    void *context;
+} RtHost;
+
+/* Starts a run whose rank 0 is in such a program, and leaves signals alone. */
+RtPlace rt_control_embed(const RtStage *stage, const char *folder, RtHost host);
+/* Call it once the other processes have ended. Another run may then start. */
+void rt_control_leave(void);
+/* Whether this process has to look after the others, as no launcher does. */
+bool rt_control_is_host(void);
+/* Call it often during a wait. In a host, it fails if another process is lost, and returns false
+ * once the others have been ended, so that the wait must end too. */
+bool rt_control_mind_others(void);
+/* In a host: why another process failed, or NULL. */
+const char *rt_control_explanation(void);
 
 /* Asks to have begun `wanted` steps, counted over the whole run. Returns `wanted` or, after a
  * request to stop, the lower count at which every process ends. */

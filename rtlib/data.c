@@ -107,51 +107,68 @@ static void open_stream(RtData *data, const RtOptions *options)
     data->stream = rt_stream_open();
 }
 
-static void count_steps(RtData *data, const RtColumn *with_rows)
+static RtData start_data(const RtPlan *plan, RtTask task)
+{
+    int microbatches = plan->tasks[task].microbatches;
+    return (RtData){plan, task, .batch = microbatches * plan->microbatch,
+                    .total_weight = microbatches};
+}
+
+static int64_t count_rows(const RtData *data, const RtColumn *with_rows)
+{
+    bool training = data->task == RT_TRAIN;
+    if (!with_rows)
+        return training ? data->batch : data->plan->microbatch;
+    if (with_rows->rows == 0)
+        rt_fail("%s: tensor '%s' has no rows", place_of(with_rows), name_of(with_rows));
+    if (training && with_rows->rows < data->batch)
+        rt_fail("%s: tensor '%s' has %" PRId64 " rows, fewer than one batch of %" PRId64 "\n"
+                "  note: compile with a smaller --batch",
+                place_of(with_rows), name_of(with_rows), with_rows->rows, data->batch);
+    return with_rows->rows;
+}
+
+static void divide_into_steps(RtData *data, int64_t rows)
 {
     int64_t microbatch = data->plan->microbatch;
     int64_t per_step = data->plan->tasks[data->task].microbatches;
     bool training = data->task == RT_TRAIN;
-    data->batch = per_step * microbatch;
-    data->total_weight = per_step;
-    if (data->stream) {
-        data->steps = RT_MAX_STEPS;
-        return;
-    }
-    data->rows = with_rows ? with_rows->rows : training ? data->batch : microbatch;
-    if (with_rows && data->rows == 0)
-        rt_fail("%s: tensor '%s' has no rows", place_of(with_rows), name_of(with_rows));
-    if (with_rows && training && data->rows < data->batch)
-        rt_fail("%s: tensor '%s' has %" PRId64 " rows, fewer than one batch of %" PRId64 "\n"
-                "  note: compile with a smaller --batch",
-                place_of(with_rows), name_of(with_rows), data->rows, data->batch);
-
-    bool cancels = data->task == RT_EVALUATE && data->rows % microbatch != 0;
-    data->microbatches = training ? data->rows / data->batch * per_step
-                                  : rt_divide_up(data->rows, microbatch) + cancels;
+    bool cancels = data->task == RT_EVALUATE && rows % microbatch != 0;
+    data->rows = rows;
+    data->microbatches =
+        training ? rows / data->batch * per_step : rt_divide_up(rows, microbatch) + cancels;
     data->steps = rt_divide_up(data->microbatches, per_step);
     if (!training)
-        data->total_weight = (double)data->rows / microbatch;
+        data->total_weight = (double)rows / microbatch;
+}
+
+RtData rt_data_of_arrays(const RtPlan *plan, RtTask task, int64_t rows, void *const *arrays)
+{
+    RtData data = start_data(plan, task);
+    data.arrays = arrays;
+    divide_into_steps(&data, rows);
+    return data;
 }
 
 RtData rt_data_open(const RtPlan *plan, RtTask task, const RtOptions *options)
 {
     const RtWords *origins = task == RT_EVALUATE ? &options->eval_data : &options->data;
-    RtData data = {
-        .plan = plan,
-        .task = task,
-        .shuffled = task == RT_TRAIN && !options->no_shuffle,
-        .seed = options->seed,
-        .files = rt_columns_open(plan, task),
-        .prefetch = rt_allocate(1, sizeof *data.prefetch),
-    };
+    RtData data = start_data(plan, task);
+    data.shuffled = task == RT_TRAIN && !options->no_shuffle;
+    data.seed = options->seed;
+    data.files = rt_columns_open(plan, task);
+    data.prefetch = rt_allocate(1, sizeof *data.prefetch);
     for (int i = 0; i < origins->count; i++) {
         if (strcmp(origins->items[i], STANDARD_INPUT) == 0)
             open_stream(&data, options);
         else
             rt_columns_add(data.files, origins->items[i]);
     }
-    count_steps(&data, check_inputs(&data, origins));
+    const RtColumn *with_rows = check_inputs(&data, origins);
+    if (data.stream)
+        data.steps = RT_MAX_STEPS;
+    else
+        divide_into_steps(&data, count_rows(&data, with_rows));
     data.prefetch->steps_ahead = 1 + rt_divide_up(PREFETCH_ROWS, data.batch);
     return data;
 }
@@ -277,16 +294,42 @@ static void read_rows(const RtData *data, int64_t step, int64_t microbatch, int 
     }
 }
 
-void rt_data_read(const RtData *data, int64_t step, int64_t microbatch, int input, void *values)
+static void read_from_files(const RtData *data, int64_t step, int64_t microbatch, int input,
+                            void *values)
 {
     const RtColumn *column = &data->files->columns[input];
     const RtInput *declared = &data->plan->inputs[input];
-    if (data->stream && declared->batched)
-        rt_stream_read(data->stream, step, microbatch, input, values);
-    else if (!column->origin)
+    if (!column->origin)
         rt_fail("internal: a routine reads input '%s', which its task lacks", declared->name);
-    else if (declared->batched)
+    if (declared->batched)
         read_rows(data, step, microbatch, input, values);
     else
         convert(&column->shards[0].taken, 0, column->row_size, declared->type.element, values);
+}
+
+/* An input with no batch axis counts as one row. */
+static void read_from_array(const RtData *data, int64_t step, int64_t microbatch, int input,
+                            char *values)
+{
+    const RtInput *declared = &data->plan->inputs[input];
+    const char *array = data->arrays[input];
+    int64_t row_bytes = rt_input_row_bytes(declared);
+    if (row_bytes == 0)
+        return;
+    int64_t first = declared->batched ? rt_data_first_row(data, step, microbatch) : 0;
+    int64_t rows = declared->batched ? data->plan->microbatch : 1;
+    int64_t real_rows = rt_least(rows, data->rows - first);
+    memcpy(values, array + first * row_bytes, real_rows * row_bytes);
+    for (int64_t row = real_rows; row < rows; row++)
+        memcpy(values + row * row_bytes, array, row_bytes);
+}
+
+void rt_data_read(const RtData *data, int64_t step, int64_t microbatch, int input, void *values)
+{
+    if (data->arrays)
+        read_from_array(data, step, microbatch, input, values);
+    else if (data->stream && data->plan->inputs[input].batched)
+        rt_stream_read(data->stream, step, microbatch, input, values);
+    else
+        read_from_files(data, step, microbatch, input, values);
 }

@@ -1,4 +1,5 @@
-/* The inputs of one task: found in the user's files, checked, and dealt out as microbatches. */
+/* The inputs of one task: found in the user's files or memory, checked, and dealt out as
+ * microbatches. */
 #ifndef RTLIB_DATA_H
 #define RTLIB_DATA_H
 
@@ -22,7 +23,8 @@ typedef struct {
 
     RtColumns *files;
     RtPrefetch *prefetch;
-    RtStream *stream; /* NULL unless the rows come from standard input */
+    RtStream *stream;    /* NULL unless the rows come from standard input */
+    void *const *arrays; /* by input; NULL unless they are in memory */
 } RtData;
 
 /* Whether a value of --data takes rows from the file at `path`. */
@@ -30,6 +32,9 @@ bool rt_data_uses(const RtPlan *plan, const char *origin, const char *path);
 
 /* Ends the run unless the files that the options give for the task suit its inputs. */
 RtData rt_data_open(const RtPlan *plan, RtTask task, const RtOptions *options);
+/* For inputs that have the model's own types, and `rows` rows: in training, those of one step.
+ * It needs no closing. */
+RtData rt_data_of_arrays(const RtPlan *plan, RtTask task, int64_t rows, void *const *arrays);
 /* Call it once the weights are saved: it fails the run if a stream ended too soon. */
 void rt_data_close(RtData *data);
 

@@ -4,10 +4,13 @@
 #include <stdlib.h>
 
 #include "rtlib/device.h"
+#include "rtlib/host.h"
 #include "rtlib/measure/timing.h"
 #include "rtlib/workspace.h"
 
-typedef struct {
+#define TOTALS_BYTES (RT_TOTALS * sizeof(float))
+
+struct RtExecutor {
     RtProcess *process;
     RtTask task;
     const RtProgram *program;
@@ -16,16 +19,17 @@ typedef struct {
     RtGroupView *views;
     int64_t viewed_step;
     float viewed_rate;
-    const RtStretch *stretch;
-} Executor;
+    bool prepared;
+    const RtStretch *stretch; /* that is being walked */
+};
 
-static uint16_t *twin_of(const Executor *executor, int group, const float *version)
+static uint16_t *twin_of(const RtExecutor *executor, int group, const float *version)
 {
     uint16_t *twins = executor->workspace.groups[group].twins;
     return twins ? twins + (version - executor->process->groups[group].values) : NULL;
 }
 
-static RtGroupView view_group(const Executor *executor, int index, int64_t step)
+static RtGroupView view_group(const RtExecutor *executor, int index, int64_t step)
 {
     const RtProcess *process = executor->process;
     const RtGroup *group = &process->plan->groups[index];
@@ -46,7 +50,7 @@ static RtGroupView view_group(const Executor *executor, int index, int64_t step)
     };
 }
 
-static void view_groups(Executor *executor, int64_t step)
+static void view_groups(RtExecutor *executor, int64_t step)
 {
     if (step == executor->viewed_step)
         return;
@@ -58,12 +62,12 @@ static void view_groups(Executor *executor, int64_t step)
             executor->views[i] = view_group(executor, i, step);
 }
 
-static int replica_for(const Executor *executor, int stage, int64_t microbatch)
+static int replica_for(const RtExecutor *executor, int stage, int64_t microbatch)
 {
     return microbatch % executor->process->plan->replicas[stage];
 }
 
-static void run_with_channels(Executor *executor, const RtAction *action, RtFrame *frame,
+static void run_with_channels(RtExecutor *executor, const RtAction *action, RtFrame *frame,
                               RtSlotPool *keep_in)
 {
     RtProcess *process = executor->process;
@@ -94,7 +98,7 @@ static void run_with_channels(Executor *executor, const RtAction *action, RtFram
         rt_device_receive_end(process, routine->receives, sender);
 }
 
-static void replay(Executor *executor, int routine, RtFrame *frame, RtSlotPool *kept)
+static void replay(RtExecutor *executor, int routine, RtFrame *frame, RtSlotPool *kept)
 {
     frame->received = rt_pool_find(kept, frame->step, frame->microbatch);
     frame->sent = executor->workspace.discarded;
@@ -102,7 +106,7 @@ static void replay(Executor *executor, int routine, RtFrame *frame, RtSlotPool *
     rt_pool_release(kept, frame->step, frame->microbatch);
 }
 
-static void run(Executor *executor, const RtAction *action, int64_t step)
+static void run(RtExecutor *executor, const RtAction *action, int64_t step)
 {
     RtProcess *process = executor->process;
     int microbatch = action->microbatch;
@@ -145,13 +149,13 @@ static void deliver_totals(const RtDownload *download, const void *totals, doubl
     stretch->report(stretch->context, download->index, download->step, totals, time);
 }
 
-static void narrow(Executor *executor, int group, const float *version)
+static void narrow(RtExecutor *executor, int group, const float *version)
 {
     rt_device_narrow(executor->process, twin_of(executor, group, version), version,
                      executor->process->groups[group].stride);
 }
 
-static void fill_twins(Executor *executor)
+static void fill_twins(RtExecutor *executor)
 {
     const RtProcess *process = executor->process;
     for (int i = 0; i < process->plan->n_groups; i++) {
@@ -161,7 +165,7 @@ static void fill_twins(Executor *executor)
     }
 }
 
-static void act_on_group(Executor *executor, const RtAction *action, int64_t step)
+static void act_on_group(RtExecutor *executor, const RtAction *action, int64_t step)
 {
     RtProcess *process = executor->process;
     const RtGroup *group = &process->plan->groups[action->target];
@@ -185,17 +189,16 @@ static void act_on_group(Executor *executor, const RtAction *action, int64_t ste
     } else if (action->verb == RT_NARROW) {
         narrow(executor, action->target, view->next);
     } else if (action->verb == RT_REPORT) {
-        int64_t bytes = RT_TOTALS * sizeof(float);
         if (executor->stretch->report)
             rt_device_download(process,
-                               (RtDownload){view->sums, bytes, deliver_totals, executor->stretch,
-                                            action->target, .step = step});
-        rt_device_clear(process, view->sums, bytes);
+                               (RtDownload){view->sums, TOTALS_BYTES, deliver_totals,
+                                            executor->stretch, action->target, .step = step});
+        rt_device_clear(process, view->sums, TOTALS_BYTES);
     }
     rt_timing_note(RT_SLICE_ACTION, action, step);
 }
 
-static void act(Executor *executor, const RtAction *action, int64_t step)
+static void act(RtExecutor *executor, const RtAction *action, int64_t step)
 {
     view_groups(executor, step);
     if (action->verb == RT_RUN)
@@ -206,17 +209,18 @@ static void act(Executor *executor, const RtAction *action, int64_t step)
 
 /* No process touches a step before it is admitted, so a stop looks to all of them like a run that
  * had fewer steps from the start. */
-static void walk(Executor *executor, const RtTable *table, const RtStretch *stretch)
+static void walk(RtExecutor *executor, const RtTable *table, const RtStretch *stretch)
 {
     int64_t first = stretch->first, end = stretch->end, begun = first;
-    int64_t lead = 0, lag = 0, before = executor->process->steps_passed - first;
-    for (int i = 0; i < table->n_actions; i++) {
-        lead = rt_most(lead, table->actions[i].ahead);
-        lag = rt_least(lag, table->actions[i].ahead);
-    }
+    int64_t before = executor->process->steps_passed - first;
+    RtReach reach = rt_table_reach(table);
+    executor->stretch = stretch;
+    executor->viewed_step = RT_NONE;
     executor->process->steps_passed += end - first;
 
-    for (int64_t round = first - lead; table->n_actions > 0 && round + lag < end; round++) {
+    for (int64_t round = first - reach.lead; table->n_actions > 0 && round + reach.lag < end;
+         round++) {
+        int64_t oldest = round + reach.lag;
         if (round == first + 1)
             rt_timing_end_warm_up();
         for (int i = 0; i < table->n_actions; i++) {
@@ -225,7 +229,7 @@ static void walk(Executor *executor, const RtTable *table, const RtStretch *stre
             if (step < first || step >= end)
                 continue;
             int64_t fed = table == &executor->program->table
-                              ? rt_data_admit(executor->process->data, step + 1, round + lag)
+                              ? rt_data_admit(executor->process->data, step + 1, oldest)
                               : step + 1;
             int64_t admitted = rt_control_admit(before + fed) - before;
             if (step >= admitted) {
@@ -238,36 +242,112 @@ static void walk(Executor *executor, const RtTable *table, const RtStretch *stre
             if (stretch->acted)
                 stretch->acted(stretch->context, step);
         }
-        if (stretch->end_step && round + lag >= first && round + lag < end)
-            stretch->end_step(stretch->context, round + lag);
+        if (stretch->end_step && oldest >= first && oldest < end)
+            stretch->end_step(stretch->context, oldest);
     }
+}
+
+static void free_executor(void *context)
+{
+    RtExecutor *executor = context;
+    rt_workspace_close(executor->process, &executor->workspace);
+    free(executor->views);
+    free(executor);
+}
+
+RtExecutor *rt_executor_open(RtProcess *process, const RtData *data)
+{
+    RtWorkspace workspace = rt_workspace_open(process, data->task);
+    RtExecutor *executor = rt_allocate(1, sizeof *executor);
+    *executor = (RtExecutor){
+        .process = process,
+        .task = data->task,
+        .program = &process->stage->programs[data->task],
+        .channels = process->plan->tasks[data->task].channels,
+        .workspace = workspace,
+        .views = rt_allocate(process->plan->n_groups, sizeof *executor->views),
+    };
+    RT_ON_FAILURE(free_executor, executor);
+    process->data = data;
+    rt_device_begin_task(process);
+    fill_twins(executor);
+    return executor;
+}
+
+void rt_executor_close(RtExecutor *executor)
+{
+    RT_ON_FAILURE(free_executor, executor);
+    rt_device_end_task(executor->process);
+    free_executor(executor);
+}
+
+static void prepare(RtExecutor *executor, int64_t first, int64_t end)
+{
+    if (executor->prepared)
+        return;
+    walk(executor, &executor->program->preparation,
+         &(RtStretch){first, .end = rt_least(end, first + 1)});
+    executor->prepared = true;
+}
+
+/* Outside training all sums are totals, and what a survey counts must not add to the last one's. */
+static void survey(RtExecutor *executor, int64_t first, int64_t end)
+{
+    RtProcess *process = executor->process;
+    for (int i = 0; executor->task != RT_TRAIN && i < process->plan->n_groups; i++) {
+        int64_t floats = process->plan->groups[i].sum_versions * process->groups[i].stride;
+        if (executor->workspace.groups[i].sums)
+            rt_device_clear(process, executor->workspace.groups[i].sums, floats * sizeof(float));
+    }
+    walk(executor, &executor->program->survey, &(RtStretch){first, .end = end});
+}
+
+void rt_executor_run(RtExecutor *executor, const RtStretch *stretch)
+{
+    prepare(executor, stretch->first, stretch->end);
+    survey(executor, stretch->first, stretch->end);
+    walk(executor, &executor->program->table, stretch);
 }
 
 int64_t rt_execute(RtProcess *process, const RtData *data, const RtStretch *stretch)
 {
-    const RtTaskPlan *task = &process->plan->tasks[data->task];
-    Executor executor = {
-        .process = process,
-        .task = data->task,
-        .program = &process->stage->programs[data->task],
-        .channels = task->channels,
-        .workspace = rt_workspace_open(process, data->task),
-        .views = rt_allocate(process->plan->n_groups, sizeof *executor.views),
-        .viewed_step = RT_NONE,
-        .stretch = stretch,
-    };
-    int64_t first = stretch->first, end = stretch->end;
-    process->data = data;
-    rt_device_begin_task(process);
-    fill_twins(&executor);
-    walk(&executor, &executor.program->preparation,
-         &(RtStretch){first, .end = rt_least(end, first + 1)});
-    walk(&executor, &executor.program->survey, &(RtStretch){first, .end = end});
-    int64_t before = process->steps_passed - first;
-    walk(&executor, &executor.program->table, stretch);
-    rt_device_end_task(process);
-    rt_workspace_close(process, &executor.workspace);
-    free(executor.views);
+    RtExecutor *executor = rt_executor_open(process, data);
+    rt_executor_run(executor, stretch);
+    rt_executor_close(executor);
     /* Asked only now, when even a stage with an empty table can know how far the others got. */
-    return rt_most(rt_control_admit(before + rt_data_admit(data, end, 0)) - before, first);
+    int64_t before = process->steps_passed - stretch->end;
+    int64_t fed = rt_data_admit(data, stretch->end, 0);
+    return rt_most(rt_control_admit(before + fed) - before, stretch->first);
+}
+
+static RtTable update_of(const RtProgram *program)
+{
+    return (RtTable){program->table.n_actions - program->before_update,
+                     program->table.actions + program->before_update};
+}
+
+void rt_executor_begin_step(RtExecutor *executor, int64_t step, RtReporter *preview, void *context)
+{
+    const RtProgram *program = executor->program;
+    prepare(executor, step, step + 1);
+    survey(executor, step, step + 1);
+    walk(executor, &(RtTable){program->before_update, program->table.actions},
+         &(RtStretch){step, .end = step + 1});
+    view_groups(executor, step);
+    RtTable update = update_of(program);
+    for (int i = 0; i < update.n_actions; i++) {
+        int group = update.actions[i].target;
+        if (update.actions[i].verb != RT_REPORT)
+            continue;
+        void *sums = executor->views[group].sums;
+        float *totals = rt_device_borrow(executor->process, sums, TOTALS_BYTES);
+        preview(context, group, step, totals, rt_seconds());
+        rt_device_give_back(executor->process, sums, TOTALS_BYTES, totals, false);
+    }
+}
+
+void rt_executor_finish_step(RtExecutor *executor, int64_t step)
+{
+    RtTable update = update_of(executor->program);
+    walk(executor, &update, &(RtStretch){step, .end = step + 1});
 }

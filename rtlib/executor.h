@@ -24,4 +24,19 @@ typedef struct {
  * the same in all of them: less than `end` if a stop was asked for. */
 int64_t rt_execute(RtProcess *process, const RtData *data, const RtStretch *stretch);
 
+/* ---- The same in parts, which every process calls together ---- */
+
+/* It keeps the task's memory, prepared values and packed weights from one stretch to the next.
+ * In between, *data may change within its task, but only the executor may change the weights. */
+typedef struct RtExecutor RtExecutor;
+
+RtExecutor *rt_executor_open(RtProcess *process, const RtData *data);
+void rt_executor_run(RtExecutor *executor, const RtStretch *stretch);
+void rt_executor_close(RtExecutor *executor);
+
+/* One step of training, in two halves. The first changes neither weights nor moments, and gives
+ * `preview` this process's share of each report to come. To drop the step there, close. */
+void rt_executor_begin_step(RtExecutor *executor, int64_t step, RtReporter *preview, void *context);
+void rt_executor_finish_step(RtExecutor *executor, int64_t step);
+
 #endif

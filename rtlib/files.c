@@ -3,10 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "rtlib/control.h"
@@ -63,7 +65,21 @@ static void check_spares_data(const RtPlan *plan, const char *flag, const char *
         check_spares(flag, path, data_flag, rt_data_uses(plan, sources->items[i], path));
 }
 
-/* A file that is `streamed` is written where it is, so it may be a pipe or a device. */
+void rt_files_check_writable(const char *writer, const char *path, bool streamed)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (exists && (streamed ? S_ISDIR(status.st_mode) : !S_ISREG(status.st_mode)))
+        rt_fail("%s: is %s, but %s needs a file", path,
+                S_ISDIR(status.st_mode) ? "a folder" : "a device or a pipe", writer);
+    if (exists && access(path, W_OK) != 0)
+        rt_fail("%s: cannot write it: %m", path);
+    if (!exists || !streamed) {
+        RtPath trial = rt_files_temporary(path);
+        rt_files_discard(&trial);
+    }
+}
+
 static void check_output(const RtPlan *plan, const RtOptions *options, const char *flag,
                          const char *path, bool streamed)
 {
@@ -72,18 +88,7 @@ static void check_output(const RtPlan *plan, const RtOptions *options, const cha
     check_spares_data(plan, flag, path, "--data", &options->data);
     check_spares_data(plan, flag, path, "--eval-data", &options->eval_data);
     check_spares(flag, path, "--init", options->init && same_file(path, options->init));
-
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (exists && (streamed ? S_ISDIR(status.st_mode) : !S_ISREG(status.st_mode)))
-        rt_fail("%s: is %s, but %s needs a file", path,
-                S_ISDIR(status.st_mode) ? "a folder" : "a device or a pipe", flag);
-    if (exists && access(path, W_OK) != 0)
-        rt_fail("%s: cannot write it: %m", path);
-    if (!exists || !streamed) {
-        RtPath trial = rt_files_temporary(path);
-        rt_files_discard(&trial);
-    }
+    rt_files_check_writable(flag, path, streamed);
 }
 
 static void check_apart(const char *flag, const char *path, const char *other_flag,
@@ -168,21 +173,18 @@ bool rt_files_sync_folder(const char *path)
     return synced;
 }
 
-/* A replacement is as private as the file it replaces. */
-static mode_t mode_for(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) == 0)
-        return status.st_mode & 0777;
-    mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
-}
-
+/* A replacement stays private until it takes the mode of the file that it replaces. A new file gets
+ * its mode from the umask, which cannot be read without changing it under other threads. */
 RtPath rt_files_temporary(const char *path)
 {
-    RtPath temporary = rt_files_join(folder_of(resolve(path)).text, ".pipecc-XXXXXX");
-    int descriptor = mkstemp(temporary.text);
+    uint64_t number;
+    RtText name = {""};
+    if (getrandom(&number, sizeof number, 0) < 0)
+        rt_fail("%s: cannot write it: %m", path);
+    rt_text_append(&name, ".pipecc-%016" PRIx64, number);
+    RtPath temporary = rt_files_join(folder_of(resolve(path)).text, name.text);
+    mode_t mode = access(path, F_OK) == 0 ? 0600 : 0666;
+    int descriptor = open(temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0)
         rt_fail("%s: cannot write it: %m", path);
     rt_control_set_temporary(temporary.text);
@@ -193,7 +195,9 @@ RtPath rt_files_temporary(const char *path)
 void rt_files_commit(const RtPath *temporary, const char *path)
 {
     RtPath target = resolve(path);
-    chmod(temporary->text, mode_for(target.text));
+    struct stat replaced;
+    if (stat(target.text, &replaced) == 0)
+        chmod(temporary->text, replaced.st_mode & 0777);
     if (rename(temporary->text, target.text) != 0)
         rt_fail("%s: cannot write it: %m", path);
     rt_control_set_temporary("");

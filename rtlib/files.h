@@ -13,6 +13,9 @@ typedef struct {
 
 RtPath rt_files_join(const char *folder, const char *name);
 
+/* `writer` is what "needs a file" in a message. One that is `streamed` is written where it is, so
+ * it may be a pipe or a device. */
+void rt_files_check_writable(const char *writer, const char *path, bool streamed);
 /* Ends the run unless each output can be written, and is neither an input nor another output.
  * `folder` is where the weights go without --save. */
 void rt_files_check(const RtPlan *plan, const RtOptions *options, const char *folder);

@@ -7,6 +7,7 @@
 
 /* Far above any real run, and low enough that sums of step counts cannot overflow. */
 #define RT_MAX_STEPS (INT64_C(1) << 56)
+#define RT_MAX_THREADS 1024
 #define RT_UNSET UINT64_MAX
 
 typedef struct {

@@ -242,6 +242,9 @@ typedef struct {
     RtTable preparation; /* runs first, for one step */
     RtTable survey;      /* runs over all steps before `table` starts */
     RtTable table;
+    /* In training, the table's first so many actions change neither weights nor moments, and leave
+     * the totals that it reports complete. The rest are the step's update, and none is ahead. */
+    int before_update;
 } RtProgram;
 
 typedef struct {
@@ -250,6 +253,8 @@ typedef struct {
     RtProgram programs[RT_TASKS];
 } RtStage;
 
+/* Emitted code defines it. */
+const RtStage *rt_this_stage(void);
 /* The whole life of a stage process. Returns its exit status. */
 int rt_main(const RtStage *stage, int argc, char **argv);
 
@@ -263,7 +268,8 @@ void rt_output(const RtFrame *frame, int output, const void *values);
 void rt_replica_mean(const RtFrame *frame, int64_t count, const float *values, float *mean);
 /* For a profile: the time since the last mark, or the routine's start, is this mark's. */
 void rt_mark(const RtFrame *frame, int mark);
-/* Ends the run with status 1. Only the first failure among the processes is printed. */
+/* Ends the run with status 1, or else the thread's attempt: see attempt.h. Only the first failure
+ * among the processes is printed. */
 void rt_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-/* Sets up a stage process: joins the run, takes its cores, and makes room for its weights. */
+/* Sets up a stage process: takes its cores, meets the others, and makes room for its weights. */
 #include "rtlib/process.h"
 
 #include <math.h>
@@ -95,6 +95,7 @@ void rt_process_agree(RtProcess *process, uint64_t number, const char *what)
 void rt_process_tell(RtProcess *process, void *bytes, int64_t size)
 {
     char *all = rt_allocate(process->place.n_ranks, size);
+    RT_ON_FAILURE(free, all);
     memcpy(all, bytes, size);
     rt_all_gather(process->transport, &process->everyone, all, size);
     memcpy(bytes, all, size);
@@ -116,6 +117,7 @@ static void agree_on_flags(RtProcess *process)
     rt_process_agree(process, options->eval_data.count > 0, "--eval-data");
     rt_process_agree(process, options->init != NULL, "--init");
     rt_process_agree(process, options->trace != NULL, "--trace");
+    rt_process_agree(process, options->profile, "--profile");
     rt_process_agree(process, options->steps, "--steps");
     rt_process_agree(process, options->epochs, "--epochs");
     rt_process_agree(process, options->seed, "--seed");
@@ -132,40 +134,40 @@ static void agree_on_flags(RtProcess *process)
     rt_process_agree(process, bits_of(options->lr_factor), "--lr-factor");
 }
 
-RtProcess *rt_process_open(const RtStage *stage, const RtOptions *options)
+void rt_process_open(RtProcess *process, const RtStage *stage, const RtOptions *options,
+                     RtPlace place)
 {
-    RtPlace place = rt_control_join(stage);
     bool own_cores = rt_threads_start(&place, options->threads);
-    RtProcess *process = rt_allocate(1, sizeof *process);
-    *process = (RtProcess){
-        .stage = stage,
-        .plan = stage->plan,
-        .options = options,
-        .place = place,
-        .transport = rt_transport_open(stage->plan, &place, own_cores),
-        .best_loss = INFINITY,
-    };
+    *process = (RtProcess){stage, stage->plan, options, place, .best_loss = INFINITY};
+    process->transport = rt_transport_open(stage->plan, &place, own_cores);
     process->everyone = make_team(process, stage->plan->n_stages, NULL);
     process->replicas = make_team(process, 1, &stage->index);
     agree_on_flags(process);
     measure_groups(process);
     rt_device_open(process);
     hold_groups(process);
-    return process;
 }
 
 void rt_process_close(RtProcess *process)
 {
-    rt_device_free(process, process->values, process->values_bytes);
+    if (!process->transport)
+        return;
+    if (process->values)
+        rt_device_free(process, process->values, process->values_bytes);
     rt_device_close(process);
     rt_transport_close(process->transport);
-    for (int i = 0; i < process->plan->n_groups; i++)
+    for (int i = 0; process->groups && i < process->plan->n_groups; i++)
         free(process->groups[i].team.ranks);
     free(process->groups);
     free(process->best_path);
     free(process->everyone.ranks);
     free(process->replicas.ranks);
-    free(process);
+}
+
+void rt_process_reset(RtProcess *process)
+{
+    rt_device_clear(process, process->values, process->values_bytes);
+    process->updates = 0;
 }
 
 float *rt_process_version(const RtProcess *process, int group, int64_t updates)

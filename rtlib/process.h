@@ -7,7 +7,12 @@
 #include "rtlib/transport/transport.h"
 
 typedef struct RtDevice RtDevice;
-typedef struct RtWriter RtWriter;
+
+/* Takes bytes for `offset` into an output's row-major values. */
+typedef struct {
+    void (*put)(void *context, int output, int64_t offset, const void *bytes, int64_t size);
+    void *context;
+} RtOutputSink;
 
 /* A group as this process holds it. All but `team` is zero if it is not a member. */
 typedef struct {
@@ -29,18 +34,22 @@ struct RtProcess {
     void *values;
     int64_t values_bytes; /* with the moments */
 
-    int64_t updates;      /* the steps trained so far */
-    int64_t steps_passed; /* of all tables so far, which is how rt_control_admit counts */
-    const RtData *data;   /* of the task that is running */
-    RtWriter *predictions;
+    int64_t updates;          /* the steps trained so far */
+    int64_t steps_passed;     /* of all tables so far, which is how rt_control_admit counts */
+    const RtData *data;       /* of the task that is running */
+    RtOutputSink predictions; /* zeros unless they are wanted */
     RtRate rate;
     double best_loss; /* of the evaluations so far */
     char *best_path;  /* of the weights that had it, once this run has saved any */
 };
 
-/* Every process calls these together. The weights and moments start as zeros. */
-RtProcess *rt_process_open(const RtStage *stage, const RtOptions *options);
+/* Every process calls these together. A process may be closed even if opening it failed, or if it
+ * is all zeros. */
+void rt_process_open(RtProcess *process, const RtStage *stage, const RtOptions *options,
+                     RtPlace place);
 void rt_process_close(RtProcess *process);
+/* Back to how it was opened: no steps, and weights and moments of zero. */
+void rt_process_reset(RtProcess *process);
 
 /* Every process calls it together. Under MPI, where each has its own flags and files, it ends the
  * run unless all give the same number. */

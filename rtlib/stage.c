@@ -1,6 +1,7 @@
 /* The life of a stage process. Whatever can be checked is checked before the first step. */
 #include <string.h>
 
+#include "rtlib/embed/server.h"
 #include "rtlib/files.h"
 #include "rtlib/launch.h"
 #include "rtlib/measure/tally.h"
@@ -63,15 +64,18 @@ int rt_main(const RtStage *stage, int argc, char **argv)
     RtOptions options = rt_options_parse(argc - 1, argv + 1);
     if (options.debug)
         rt_fail("--debug needs stages of its own, which `pipecc run DIR --debug` builds");
-    RtProcess *process = rt_process_open(stage, &options);
-    if (process->place.rank == 0)
-        rt_files_check(stage->plan, &options, process->place.folder);
-    rt_barrier(process->transport); /* so that the same error always comes first */
-    if (options.predict)
-        predict(process);
+    RtProcess process;
+    rt_process_open(&process, stage, &options, rt_control_join(stage));
+    if (process.place.rank == 0)
+        rt_files_check(stage->plan, &options, process.place.folder);
+    rt_barrier(process.transport); /* so that the same error always comes first */
+    if (process.place.embedded)
+        rt_serve(&process);
+    else if (options.predict)
+        predict(&process);
     else
-        train_save_evaluate(process);
-    rt_process_close(process);
+        train_save_evaluate(&process);
+    rt_process_close(&process);
     rt_options_free(&options);
     return rt_control_finish();
 }

@@ -92,3 +92,21 @@ int rt_first_rank(const RtPlan *plan, int stage)
         rank += plan->replicas[i];
     return rank;
 }
+
+bool rt_task_reads(const RtTaskPlan *task, int input)
+{
+    for (int i = 0; i < task->n_inputs; i++)
+        if (task->inputs[i] == input)
+            return true;
+    return false;
+}
+
+RtReach rt_table_reach(const RtTable *table)
+{
+    RtReach reach = {0};
+    for (int i = 0; i < table->n_actions; i++) {
+        reach.lead = rt_most(reach.lead, table->actions[i].ahead);
+        reach.lag = rt_least(reach.lag, table->actions[i].ahead);
+    }
+    return reach;
+}

@@ -28,6 +28,15 @@ void rt_unmap(void *memory, int64_t bytes);
 /* With stage == plan->n_stages, the number of processes. */
 int rt_first_rank(const RtPlan *plan, int stage);
 
+bool rt_task_reads(const RtTaskPlan *task, int input);
+
+/* The largest and the least `ahead` of a table's actions, counting 0 among them. */
+typedef struct {
+    int64_t lead, lag;
+} RtReach;
+
+RtReach rt_table_reach(const RtTable *table);
+
 static inline int64_t rt_least(int64_t a, int64_t b)
 {
     return a < b ? a : b;

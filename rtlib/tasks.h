@@ -13,4 +13,7 @@ bool rt_train(RtProcess *process, const RtData *data, const RtData *test, RtLog 
 void rt_evaluate(RtProcess *process, const RtData *data, RtLog *log);
 void rt_predict(RtProcess *process, const RtData *data);
 
+/* Its type for so many rows. Fails if it has none. */
+RtType rt_output_type(const RtPlan *plan, const RtOutput *output, int64_t rows);
+
 #endif

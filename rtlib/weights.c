@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "rtlib/device.h"
-#include "rtlib/files.h"
 #include "rtlib/nearest.h"
+#include "rtlib/objection.h"
 #include "rtlib/tensors/strided.h"
 #include "rtlib/tensors/writer.h"
 
@@ -23,7 +23,6 @@ typedef struct {
 
 static void draw_constant(const void *context, int64_t first, int64_t count, float *values)
 {
-    (void)first;
     const Draw *draw = context;
     for (int64_t i = 0; i < count; i++)
         values[i] = draw->scale;
@@ -158,68 +157,87 @@ static void check_file(const RtProcess *process, const RtSafetensors *file)
                     unknown.count ? "\n  note: the model has no use for " : "", unknown.text.text);
         }
     }
-    if (process->place.rank == 0) {
+    if (process->place.rank == 0 && !process->place.embedded) {
         print_names(file->path, "using the model's own init for", &defaulted, "not in this file");
         print_names(file->path, "ignoring", &unknown, "not in the model");
     }
 }
 
-/* The weights that came with the model are opened only if they are needed. */
-static RtArray find_stored(const RtProcess *process, RtSafetensors *stored, int index)
+static void check_stored(const RtPlan *plan, RtWeightFiles *files, int index)
 {
-    if (!stored->mapping)
-        *stored = rt_safetensors_open(stored->path);
     RtArray array;
-    if (!find_tensor(process->plan, stored, index, &array))
-        rt_fail("%s: there is no tensor '%s'\n  note: compile the model again", stored->path,
-                process->plan->tensors[index].name);
-    return array;
+    if (!files->stored.mapping)
+        files->stored = rt_safetensors_open(files->stored_path.text);
+    if (!find_tensor(plan, &files->stored, index, &array))
+        rt_fail("%s: there is no tensor '%s'\n  note: compile the model again", files->stored.path,
+                plan->tensors[index].name);
 }
 
-static void load_group(RtProcess *process, int group, const RtSafetensors *given,
-                       RtSafetensors *stored)
+void rt_weights_open(const RtProcess *process, const char *path, RtWeightFiles *files)
 {
     const RtPlan *plan = process->plan;
-    float *version = rt_process_version(process, group, 0);
-    int64_t bytes = plan->groups[group].size * sizeof(float);
-    float *values = rt_device_borrow(process, version, bytes);
+    files->stored_path = rt_files_join(process->place.folder, RT_INITIAL_WEIGHTS);
+    if (path) {
+        files->given = rt_safetensors_open(path);
+        check_file(process, &files->given);
+    }
     for (int i = 0; i < plan->n_tensors; i++) {
         const RtTensor *tensor = &plan->tensors[i];
         RtArray array;
-        if (tensor->group != group)
-            continue;
-        bool is_given = find_tensor(plan, given, i, &array);
-        if (!is_given && tensor->init != RT_INIT_STORED) {
-            store_default(process, tensor, values);
-            continue;
-        }
-        array = is_given ? array : find_stored(process, stored, i);
-        rt_strided_store(tensor, values, read_floats, &array);
-        rt_safetensors_evict(is_given ? given : stored);
+        if (strcmp(tensor->name, RT_METADATA_KEY) == 0)
+            rt_fail("safetensors reserves the name '%s'; rename that tensor", RT_METADATA_KEY);
+        if (tensor->init == RT_INIT_STORED && rt_process_holds(process, tensor->group) &&
+            !find_tensor(plan, &files->given, i, &array))
+            check_stored(plan, files, i);
     }
-    rt_device_give_back(process, version, bytes, values, true);
+}
+
+static void fill_tensor(const RtProcess *process, const RtWeightFiles *files, int index,
+                        float *group)
+{
+    const RtTensor *tensor = &process->plan->tensors[index];
+    const RtSafetensors *file = &files->given;
+    RtArray array;
+    if (!find_tensor(process->plan, file, index, &array)) {
+        if (tensor->init != RT_INIT_STORED) {
+            store_default(process, tensor, group);
+            return;
+        }
+        file = &files->stored;
+        find_tensor(process->plan, file, index, &array);
+    }
+    rt_strided_store(tensor, group, read_floats, &array);
+    rt_safetensors_evict(file);
+}
+
+void rt_weights_fill(RtProcess *process, const RtWeightFiles *files)
+{
+    const RtPlan *plan = process->plan;
+    for (int group = 0; group < plan->n_groups; group++) {
+        if (!rt_process_holds(process, group) || !plan->groups[group].versions)
+            continue;
+        float *version = rt_process_version(process, group, 0);
+        int64_t bytes = plan->groups[group].size * sizeof(float);
+        float *values = rt_device_borrow(process, version, bytes);
+        for (int i = 0; i < plan->n_tensors; i++)
+            if (plan->tensors[i].group == group)
+                fill_tensor(process, files, i, values);
+        rt_device_give_back(process, version, bytes, values, true);
+    }
+}
+
+void rt_weights_close(RtWeightFiles *files)
+{
+    rt_safetensors_close(&files->given);
+    rt_safetensors_close(&files->stored);
 }
 
 void rt_weights_load(RtProcess *process)
 {
-    const RtPlan *plan = process->plan;
-    const char *path = process->options->init;
-    RtPath initial = rt_files_join(process->place.folder, RT_INITIAL_WEIGHTS);
-    RtSafetensors file = {0}, stored = {.path = initial.text};
-    if (path) {
-        file = rt_safetensors_open(path);
-        check_file(process, &file);
-    }
-    for (int i = 0; i < plan->n_tensors; i++)
-        if (strcmp(plan->tensors[i].name, RT_METADATA_KEY) == 0)
-            rt_fail("safetensors reserves the name '%s'; rename that tensor", RT_METADATA_KEY);
-    for (int i = 0; i < plan->n_groups; i++)
-        if (rt_process_holds(process, i) && plan->groups[i].versions)
-            load_group(process, i, &file, &stored);
-    if (path)
-        rt_safetensors_close(&file);
-    if (stored.mapping)
-        rt_safetensors_close(&stored);
+    RtWeightFiles files = {0};
+    rt_weights_open(process, process->options->init, &files);
+    rt_weights_fill(process, &files);
+    rt_weights_close(&files);
 }
 
 /* A finite gradient can still overflow an update or a statistic. Minus infinity passes, since that
@@ -233,9 +251,9 @@ void rt_weights_check(const RtPlan *plan, const RtTensor *tensor, const float *v
     for (int64_t i = 0; i < count; i++)
         sound += values[i] < INFINITY;
     if (sound < count)
-        rt_fail("tensor '%s' is not finite after step %" PRId64 ", so that state was not saved\n"
-                "  note: check the data and the starting weights, or lower the learning rate",
-                tensor->name, step);
+        rt_object("tensor '%s' is not finite after step %" PRId64 ", so that state was not saved\n"
+                  "  note: check the data and the starting weights, or lower the learning rate",
+                  tensor->name, step);
 }
 
 typedef struct {
@@ -268,20 +286,29 @@ static void save_group(RtProcess *process, int group, const RtWriter *writer)
     rt_device_give_back(process, version, bytes, values, false);
 }
 
-void rt_weights_save(RtProcess *process, const char *path, const char *contents)
+static RtWriter *open_writer(RtProcess *process, const char *path)
 {
     const RtPlan *plan = process->plan;
     int n_entries = plan->n_tensors + plan->n_aliases;
     RtEntry *entries = rt_allocate(n_entries, sizeof *entries);
+    RT_ON_FAILURE(free, entries);
     for (int i = 0; i < plan->n_tensors; i++)
         entries[i] = (RtEntry){plan->tensors[i].name, plan->tensors[i].type};
     for (int i = 0; i < plan->n_aliases; i++)
         entries[plan->n_tensors + i] =
             (RtEntry){plan->aliases[i].name, plan->tensors[plan->aliases[i].tensor].type};
     RtWriter *writer = rt_writer_open(process, path, n_entries, entries);
+    free(entries);
+    return writer;
+}
+
+void rt_weights_save(RtProcess *process, const char *path, const char *contents)
+{
+    const RtPlan *plan = process->plan;
+    RtWriter *writer = open_writer(process, path);
+    RT_ON_FAILURE(rt_writer_free, writer);
     for (int i = 0; i < plan->n_groups; i++)
         if (process->groups[i].team.self == 0 && plan->groups[i].versions)
             save_group(process, i, writer);
-    free(entries);
     rt_writer_close(writer, true, contents);
 }

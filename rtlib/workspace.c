@@ -94,8 +94,9 @@ static RtWorkspace measure(const RtProcess *process, RtTask task)
     return workspace;
 }
 
-static void free_layout(RtWorkspace *workspace)
+static void free_layout(void *context)
 {
+    RtWorkspace *workspace = context;
     for (int i = 0; i < workspace->n_pieces; i++) {
         free(workspace->pieces[i].stashes.slots);
         free(workspace->pieces[i].kept.slots);
@@ -115,6 +116,7 @@ RtWorkspace rt_workspace_open(RtProcess *process, RtTask task)
 {
     static const char *const doing[RT_TASKS] = {"training", "evaluating", "predicting with"};
     RtWorkspace workspace = measure(process, task);
+    RT_ON_FAILURE(free_layout, &workspace);
     RtText purpose = {""};
     rt_text_append(&purpose, "%s stage %d", doing[task], process->stage->index);
     workspace.mapping = rt_device_allocate(process, workspace.bytes, purpose.text);

@@ -2,6 +2,7 @@
 #include "rtlib/bf16/primitive.h"
 
 #include <dnnl_debug.h>
+#include <omp.h>
 #include <string.h>
 
 #include "rtlib/cpu/work.h"
@@ -24,6 +25,7 @@ typedef struct {
 
 static dnnl_engine_t engine;
 static dnnl_stream_t stream;
+static int engine_threads; /* which a primitive sizes its work space for */
 
 static void check(dnnl_status_t status)
 {
@@ -170,6 +172,7 @@ static RtPrimitive *choose(const RtRecipe *recipe, const_dnnl_memory_desc_t firs
 RtPrimitive *rt_primitive_make(const RtRecipe *recipe)
 {
     if (!engine) {
+        engine_threads = omp_get_max_threads();
         check(dnnl_engine_create(&engine, dnnl_cpu, 0));
         check(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
     }
@@ -197,6 +200,9 @@ static void execute(const RtPrimitive *primitive, const void *first, const void 
                     void *result)
 {
     static RtRoom room;
+    if (omp_get_max_threads() != engine_threads)
+        rt_fail("a bf16 model must keep the threads that it first had in this process: %d, not %d",
+                engine_threads, omp_get_max_threads());
     void *addresses[N_ARGUMENTS] = {(void *)first, (void *)second, result,
                                     rt_room(&room, bytes_of(primitive, WORK_SPACE))};
     for (int i = 0; i < N_ARGUMENTS; i++)

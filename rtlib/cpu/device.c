@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "rtlib/bf16/convert.h"
+#include "rtlib/cpu/work.h"
 #include "rtlib/host.h"
 
 void rt_device_open(RtProcess *process)
@@ -12,6 +13,7 @@ void rt_device_open(RtProcess *process)
 
 void rt_device_close(RtProcess *process)
 {
+    rt_rooms_free();
 }
 
 void rt_device_begin_task(RtProcess *process)

@@ -30,14 +30,32 @@ void rt_share_out_tasks(RtWorker *worker, const void *job, int64_t items, int64_
     rt_share_out(worker, job, items, items % threads == 0 || items >= 4 * threads ? cost : 0);
 }
 
+static _Thread_local RtRoom *latest_room;
+
 void *rt_room(RtRoom *room, int64_t bytes)
 {
-    if (!room->memory || bytes > room->bytes) {
-        if (room->memory)
-            rt_unmap(room->memory, room->bytes);
-        *room = (RtRoom){rt_map(bytes, "a library call's work space"), bytes};
+    if (room->memory && bytes <= room->bytes)
+        return room->memory;
+    void *memory = rt_map(bytes, "a library call's work space");
+    if (room->memory) {
+        rt_unmap(room->memory, room->bytes);
+    } else {
+        room->earlier = latest_room;
+        latest_room = room;
     }
-    return room->memory;
+    room->bytes = bytes;
+    return room->memory = memory;
+}
+
+void rt_rooms_free(void)
+{
+#pragma omp parallel
+    while (latest_room) {
+        RtRoom *room = latest_room;
+        latest_room = room->earlier;
+        rt_unmap(room->memory, room->bytes);
+        *room = (RtRoom){0};
+    }
 }
 
 bool rt_cache_renew(const RtFrame *frame, RtPacking packing, void *cache)

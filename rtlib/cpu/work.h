@@ -41,12 +41,15 @@ void rt_share_out(RtWorker *worker, const void *job, int64_t items, int64_t cost
 void rt_share_out_tasks(RtWorker *worker, const void *job, int64_t items, int64_t cost);
 
 /* Memory that only grows, and whose contents last until the next request. It starts as zeros. */
-typedef struct {
+typedef struct RtRoom {
     void *memory;
     int64_t bytes;
+    struct RtRoom *earlier; /* that the same thread first asked for */
 } RtRoom;
 
 void *rt_room(RtRoom *room, int64_t bytes);
+/* Gives back the memory of every room, in every thread of this one's team. */
+void rt_rooms_free(void);
 
 static inline bool rt_cache_holds(RtPacking packing, int64_t bytes)
 {

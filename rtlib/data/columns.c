@@ -105,18 +105,10 @@ static RtShard cut_rows(const RtPlan *plan, const RtOrigin *origin, int index, R
     return shard;
 }
 
-static bool is_needed(const RtColumns *columns, int input)
-{
-    for (int i = 0; i < columns->task->n_inputs; i++)
-        if (columns->task->inputs[i] == input)
-            return true;
-    return false;
-}
-
 static void bind_tensor(RtColumns *columns, const char *text, const RtOrigin *origin, int index,
                         const char *key)
 {
-    if (!is_needed(columns, index))
+    if (!rt_task_reads(columns->task, index))
         return;
     const RtInput *input = &columns->plan->inputs[index];
     const RtShelf *shelf = &columns->shelves[columns->n_shelves - 1];

@@ -126,17 +126,6 @@ static void *read_batches(void *context)
 
 /* ---- Starting ---- */
 
-/* How many steps apart two actions of one round of this stage's table can be. */
-static int64_t table_span(const RtTable *table)
-{
-    int64_t lead = 0, lag = 0;
-    for (int i = 0; i < table->n_actions; i++) {
-        lead = rt_most(lead, table->actions[i].ahead);
-        lag = rt_least(lag, table->actions[i].ahead);
-    }
-    return lead - lag;
-}
-
 /* Every process brings a number and gets the largest. */
 static int64_t largest_of_all(RtProcess *process, int64_t number)
 {
@@ -149,7 +138,8 @@ static int64_t largest_of_all(RtProcess *process, int64_t number)
     return number;
 }
 
-/* A process holds a span of steps, and may wait for one that is a further span ahead. */
+/* A process holds the span of steps that one round of its table reaches, and may wait for one that
+ * is a further span ahead. */
 static void measure_ring(RtStream *stream, const RtTable *table)
 {
     const RtPlan *plan = stream->process->plan;
@@ -161,8 +151,9 @@ static void measure_ring(RtStream *stream, const RtTable *table)
             input->batched ? rt_aligned(batch_rows(plan) * rt_input_row_bytes(input)) : 0;
     }
     stream->read_ahead = rt_least(1 + READ_AHEAD_BYTES / (stream->slot_bytes + 1), MOST_READ_AHEAD);
-    stream->n_slots =
-        2 * (largest_of_all(stream->process, table_span(table)) + stream->read_ahead) + 1;
+    RtReach reach = rt_table_reach(table);
+    int64_t span = largest_of_all(stream->process, reach.lead - reach.lag);
+    stream->n_slots = 2 * (span + stream->read_ahead) + 1;
 }
 
 /* The memory has no name to leave behind, so the other processes open it through rank 0's. */

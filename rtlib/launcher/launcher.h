@@ -5,10 +5,7 @@
 #include <stdbool.h>
 
 #include "rtlib/control.h"
-
-typedef struct {
-    int stage, replica, replicas;
-} RtRole;
+#include "rtlib/role.h"
 
 typedef struct {
     const char *folder;

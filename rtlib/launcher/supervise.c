@@ -69,33 +69,6 @@ static void kill_all(Run *run)
     rt_control_remove_temporary(run->control);
 }
 
-typedef struct {
-    char text[64];
-} Name;
-
-static Name name_of(const RtRole *role)
-{
-    Name name;
-    if (role->replicas > 1)
-        snprintf(name.text, sizeof name.text, "stage %d (replica %d)", role->stage, role->replica);
-    else
-        snprintf(name.text, sizeof name.text, "stage %d", role->stage);
-    return name;
-}
-
-static void explain(const RtRole *role, int status)
-{
-    Name who = name_of(role);
-    if (WIFEXITED(status))
-        rt_complain("%s ended unexpectedly, with status %d", who.text, WEXITSTATUS(status));
-    else
-        rt_complain("%s was killed by signal %d (%s)%s", who.text, WTERMSIG(status),
-                    strsignal(WTERMSIG(status)),
-                    WTERMSIG(status) == SIGKILL
-                        ? "\n  note: the system does that too when it runs out of memory"
-                        : "");
-}
-
 static bool ended_well(const RtControl *control, int status)
 {
     return control->finished && WIFEXITED(status) &&
@@ -118,7 +91,7 @@ static bool reap(Run *run)
             continue;
         kill_all(run);
         if (!run->control->explained)
-            explain(&run->layout->roles[rank], status);
+            rt_complain("%s", rt_role_ending(&run->layout->roles[rank], status).text);
         return false;
     }
     return true;
@@ -130,7 +103,7 @@ static bool mind_stopped(Run *run)
     long timeout = rt_control_read_timeout();
     for (int rank = 0; rank < run->layout->n_processes; rank++) {
         long seconds = run->stopped[rank] ? run->stopped[rank]++ : 0;
-        Name who = name_of(&run->layout->roles[rank]);
+        RtRoleName who = rt_role_name(&run->layout->roles[rank]);
         if (seconds && seconds >= timeout) {
             kill_all(run);
             return rt_complain("%s has been stopped for %ld s" RT_TIMEOUT_NOTE, who.text, seconds);

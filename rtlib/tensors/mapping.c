@@ -1,4 +1,5 @@
-/* Maps files, and keeps a list of them so that a fault in one can be given its name. */
+/* Maps files, and keeps a list of them so that a fault in one can be given its name.
+ * SIGBUS is caught only while that list has any. */
 #include "rtlib/tensors/mapping.h"
 
 #include <fcntl.h>
@@ -9,6 +10,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "rtlib/attempt.h"
 
 #define PREFETCH_BYTES (128 << 10) /* Linux may ignore what one request asks beyond this */
 
@@ -34,9 +37,10 @@ static void explain_fault(int signal, siginfo_t *fault, void *context)
     raise(SIGBUS);
 }
 
+/* An attempt that ends in the handler must not leave the signal blocked. */
 static void catch_faults(void)
 {
-    struct sigaction action = {.sa_sigaction = explain_fault, .sa_flags = SA_SIGINFO};
+    struct sigaction action = {.sa_sigaction = explain_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
     sigaction(SIGBUS, &action, &earlier_action);
 }
 
@@ -51,10 +55,16 @@ static void choose_witness(RtMapping *mapping)
     mapping->witness_value = mapping->size ? mapping->bytes[mapping->witness] : 0;
 }
 
-RtMapping *rt_mapping_open(const char *path)
+static void close_descriptor(void *descriptor)
+{
+    close(*(int *)descriptor);
+}
+
+static RtMapping map_file(const char *path)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    RT_ON_FAILURE(close_descriptor, &descriptor);
     struct stat status;
     if (descriptor < 0 || fstat(descriptor, &status) != 0)
         rt_fail("%s: cannot read it: %m", path);
@@ -64,12 +74,16 @@ RtMapping *rt_mapping_open(const char *path)
     if (bytes == MAP_FAILED)
         rt_fail("%s: cannot map it: %m", path);
     close(descriptor);
+    return (RtMapping){.bytes = bytes, .size = status.st_size};
+}
 
-    RtMapping *mapping = rt_allocate(1, sizeof *mapping);
-    *mapping = (RtMapping){rt_print("%s", path), bytes, .size = status.st_size};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, catch_faults);
+RtMapping *rt_mapping_open(const char *path)
+{
+    RtMapping mapped = map_file(path), *mapping = rt_copy(&mapped, sizeof mapped);
+    mapping->path = rt_print("%s", path);
     pthread_mutex_lock(&turn);
+    if (LIST_EMPTY(&mappings))
+        catch_faults();
     LIST_INSERT_HEAD(&mappings, mapping, links);
     pthread_mutex_unlock(&turn);
     choose_witness(mapping);
@@ -80,6 +94,8 @@ void rt_mapping_close(RtMapping *mapping)
 {
     pthread_mutex_lock(&turn);
     LIST_REMOVE(mapping, links);
+    if (LIST_EMPTY(&mappings))
+        sigaction(SIGBUS, &earlier_action, NULL);
     pthread_mutex_unlock(&turn);
     munmap(mapping->bytes, rt_most(mapping->size, 1));
     free(mapping->path);

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "rtlib/attempt.h"
+
 #define LENGTH_BYTES 8
 #define MAX_HEADER_BYTES 100000000 /* the format's own limit */
 
@@ -119,9 +121,14 @@ int64_t rt_safetensors_end(const char *bytes)
     return sound ? end : -1;
 }
 
-RtSafetensors rt_safetensors_read(const char *path, const char *bytes, int64_t size)
+static void close_file(void *file)
 {
-    RtSafetensors file = {path, bytes, .size = size};
+    rt_safetensors_close(file);
+}
+
+static RtSafetensors read_file(RtSafetensors file)
+{
+    RT_ON_FAILURE(close_file, &file);
     read_header(&file);
     const char *name;
     json_t *entry;
@@ -131,12 +138,15 @@ RtSafetensors rt_safetensors_read(const char *path, const char *bytes, int64_t s
     return file;
 }
 
+RtSafetensors rt_safetensors_read(const char *path, const char *bytes, int64_t size)
+{
+    return read_file((RtSafetensors){path, bytes, .size = size});
+}
+
 RtSafetensors rt_safetensors_open(const char *path)
 {
     RtMapping *source = rt_mapping_open(path);
-    RtSafetensors file = rt_safetensors_read(path, source->bytes, source->size);
-    file.source = source;
-    return file;
+    return read_file((RtSafetensors){path, source->bytes, source->size, .source = source});
 }
 
 void rt_safetensors_close(RtSafetensors *file)

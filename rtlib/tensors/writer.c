@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "rtlib/files.h"
+#include "rtlib/objection.h"
 #include "rtlib/transport/notes.h"
 
 #define MOST_NOTES_UNDER_WAY 8
@@ -27,8 +28,10 @@ static void write_at(const RtWriter *writer, int64_t offset, const void *bytes, 
     for (int64_t done = 0, written; done < size; done += written) {
         written =
             pwrite(writer->descriptor, (const char *)bytes + done, size - done, offset + done);
-        if (written < 0)
-            rt_fail("%s: cannot write it: %m", writer->path.text);
+        if (written < 0) {
+            rt_object("%s: cannot write it: %m", writer->path.text);
+            return;
+        }
     }
     /* Sets the disk going, so that little is left for the fsync, which reports any error. */
     if (size >= WORTH_SYNCING)
@@ -67,12 +70,23 @@ static void open_file(RtWriter *writer)
         rt_fail("%s: cannot write it: %m", writer->path.text);
 }
 
+void rt_writer_free(void *context)
+{
+    RtWriter *writer = context;
+    if (writer->descriptor >= 0)
+        close(writer->descriptor);
+    rt_header_free(&writer->header);
+    free(writer);
+}
+
 RtWriter *rt_writer_open(RtProcess *process, const char *path, int n_entries,
                          const RtEntry *entries)
 {
     RtWriter *writer = rt_allocate(1, sizeof *writer);
     writer->process = process;
     writer->named = path != NULL;
+    writer->descriptor = RT_NONE;
+    RT_ON_FAILURE(rt_writer_free, writer);
     if (path)
         snprintf(writer->path.text, sizeof writer->path.text, "%s", path);
     else
@@ -105,18 +119,20 @@ void rt_writer_close(RtWriter *writer, bool keep, const char *contents)
         rt_notes_await(0);
         rt_barrier(writer->process->transport);
     }
-    if (!writer->remote &&
-        ((keep && fsync(writer->descriptor) != 0) || close(writer->descriptor) != 0))
-        rt_fail("%s: cannot write it: %m", writer->path.text);
-    rt_barrier(writer->process->transport);
+    if (!writer->remote && keep && fsync(writer->descriptor) != 0)
+        rt_object("%s: cannot write it: %m", writer->path.text);
+    if (!writer->remote && close(writer->descriptor) != 0)
+        rt_object("%s: cannot write it: %m", writer->path.text);
+    writer->descriptor = RT_NONE;
+    keep &= rt_hearing_close(writer->process, NULL);
     if (place->rank == 0 && keep) {
         if (!writer->named)
             writer->path = rt_files_new_name(place->folder, "weights", true);
         rt_files_commit(&writer->temporary, writer->path.text);
-        printf("saved %s to %s\n", contents, writer->path.text);
+        if (!place->embedded)
+            printf("saved %s to %s\n", contents, writer->path.text);
     } else if (place->rank == 0) {
         rt_files_discard(&writer->temporary);
     }
-    rt_header_free(&writer->header);
-    free(writer);
+    rt_writer_free(writer);
 }

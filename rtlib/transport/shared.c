@@ -35,11 +35,13 @@ void rt_counter_await(const RtShared *shared, RtCounter *counter, int64_t value)
 
     /* Either the advancing process sees a sleeper and rings, or this one sees the new value. */
     counter->sleepers++;
-    for (unsigned bell = counter->bell; counter->value < value; bell = counter->bell) {
-        struct timespec nap = {.tv_nsec = CHORES_NANOSECONDS};
+    const struct timespec nap = {.tv_nsec = CHORES_NANOSECONDS};
+    bool naps = shared->chores || rt_control_is_host();
+    for (unsigned bell = counter->bell; counter->value < value && rt_control_mind_others();
+         bell = counter->bell) {
         if (shared->chores)
             shared->chores(shared->chores_context);
-        syscall(SYS_futex, &counter->bell, FUTEX_WAIT, bell, shared->chores ? &nap : NULL, NULL, 0);
+        syscall(SYS_futex, &counter->bell, FUTEX_WAIT, bell, naps ? &nap : NULL, NULL, 0);
     }
     counter->sleepers--;
 }
@@ -74,6 +76,15 @@ void *rt_shared_map(const RtShared *shared, int64_t offset, int64_t bytes)
     return memory;
 }
 
+static void release(void *context)
+{
+    RtShared *shared = context;
+    if (shared->arrivals)
+        munmap(shared->arrivals, shared->fixed_bytes);
+    free(shared->inbox);
+    free(shared);
+}
+
 RtShared *rt_shared_open(const RtPlan *plan, const RtPlace *place, bool spin)
 {
     int64_t ranks = place->n_ranks;
@@ -87,6 +98,7 @@ RtShared *rt_shared_open(const RtPlan *plan, const RtPlace *place, bool spin)
         .fixed_bytes = rt_divide_up(bytes, RT_CONTROL_BYTES) * RT_CONTROL_BYTES,
         .inbox = rt_allocate(ranks, sizeof *shared->inbox),
     };
+    RT_ON_FAILURE(release, shared);
     rt_shared_resize(shared, RT_CONTROL_BYTES + shared->fixed_bytes);
     shared->arrivals = rt_shared_map(shared, RT_CONTROL_BYTES, shared->fixed_bytes);
     shared->mailboxes = (RtMailbox *)(shared->arrivals + 1);
@@ -100,7 +112,5 @@ RtShared *rt_shared_open(const RtPlan *plan, const RtPlace *place, bool spin)
 void rt_shared_close(RtShared *shared)
 {
     rt_shared_barrier(shared);
-    munmap(shared->arrivals, shared->fixed_bytes);
-    free(shared->inbox);
-    free(shared);
+    release(shared);
 }

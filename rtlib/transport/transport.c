@@ -16,6 +16,7 @@ struct RtTransport {
 RtTransport *rt_transport_open(const RtPlan *plan, const RtPlace *place, bool spin)
 {
     RtTransport *transport = rt_allocate(1, sizeof *transport);
+    RT_ON_FAILURE(free, transport);
     if (place->networked)
         transport->remote = rt_remote_open(plan, place, spin);
     else

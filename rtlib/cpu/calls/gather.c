@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "rtlib/cpu/work.h"
+#include "rtlib/objection.h"
 
 typedef struct {
     const RtGather *gather;
@@ -65,12 +66,16 @@ void rt_check_indices(const RtFrame *frame, const RtIndexCheck *check, const int
     int64_t lowest = check->wrap ? -check->limit : 0;
     for (int64_t i = 0; i < check->count; i++) {
         int64_t index = indices[i];
-        if (check->has_ignored && index == check->ignored)
+        if (check->has_ignored && index == check->ignored) {
             positions[i] = -1;
-        else if (index < lowest || index >= check->limit)
-            rt_fail("%s: index %" PRId64 " is outside the range %" PRId64 " to %" PRId64,
-                    check->place, index, lowest, check->limit - 1);
-        else
+        } else if (index < lowest || index >= check->limit) {
+            /* A table with no entries has no position to go on with. */
+            (check->limit > 0 ? rt_object : rt_fail)(
+                "%s: index %" PRId64 " is outside the range %" PRId64 " to %" PRId64, check->place,
+                index, lowest, check->limit - 1);
+            positions[i] = 0;
+        } else {
             positions[i] = (int32_t)(index < 0 ? index + check->limit : index);
+        }
     }
 }

@@ -1,0 +1,31 @@
+# The library through which a program drives a folder's model: see rtlib/pipecc.h.
+
+# Makes the target pipecc_model, which is built only on demand. It holds the first stage's objects,
+# and finds the other stages beside it. It is shared and exports only the API, so that the runtime's
+# names cannot meet a program's, or those of another model.
+function(pipecc_add_model_library stages libraries rpath)
+    set(here "${CMAKE_CURRENT_BINARY_DIR}")
+    list(GET stages 0 first)
+    add_library(pipecc_model SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${first}>)
+    add_dependencies(pipecc_model ${stages})
+    target_link_libraries(pipecc_model PRIVATE plan ${libraries})
+    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: pipecc_*; local: *; };\n")
+    # OpenMP's threads outlive a handle by a moment, so the code must never be unloaded.
+    target_link_options(pipecc_model PUBLIC ${PIPECC_LINK_FLAGS} PRIVATE -fopenmp
+        LINKER:--undefined=pipecc_create LINKER:-z,nodelete LINKER:--disable-new-dtags
+        "SHELL:-Xlinker \"--version-script=${here}/exports.map\"")
+    set_target_properties(pipecc_model PROPERTIES LINKER_LANGUAGE C BUILD_RPATH "${rpath}")
+    set_target_properties(pipecc_model ${stages} PROPERTIES
+        LIBRARY_OUTPUT_DIRECTORY "${here}" RUNTIME_OUTPUT_DIRECTORY "${here}")
+
+    # Alone in its folder, or the runtime's threads.h would hide the C library's.
+    configure_file("${PIPECC_SOURCE}/rtlib/pipecc.h" include/pipecc.h COPYONLY)
+    target_include_directories(pipecc_model INTERFACE "${here}/include")
+
+    # A link stays right when the model is compiled again.
+    if(NOT here STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+        add_custom_command(TARGET pipecc_model POST_BUILD VERBATIM
+            COMMAND "${CMAKE_COMMAND}" -E create_symlink
+                "${CMAKE_CURRENT_SOURCE_DIR}/initial.safetensors" "${here}/initial.safetensors")
+    endif()
+endfunction()
