@@ -29,3 +29,11 @@ function(pipecc_add_model_library stages libraries rpath)
                 "${CMAKE_CURRENT_SOURCE_DIR}/initial.safetensors" "${here}/initial.safetensors")
     endif()
 endfunction()
+
+# For CUDA stages: a target of that name, which says why it cannot be built.
+function(pipecc_refuse_model_library)
+    string(CONCAT refusal "#error CUDA stages cannot be embedded, as a failure on a GPU has to end "
+        "the process. Compile the model with --target cpu, or pipe batches to pipecc run --data -\n")
+    file(CONFIGURE OUTPUT no_library.c CONTENT "${refusal}")
+    add_library(pipecc_model SHARED EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/no_library.c")
+endfunction()

@@ -1,4 +1,4 @@
-"""A program that drives a model through pipecc.h gets what `pipecc run` does, and stays in charge."""
+"""A program that drives a model through pipecc.h gets what a run does, and stays in charge."""
 
 import contextlib
 import os
