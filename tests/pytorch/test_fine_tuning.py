@@ -1,4 +1,4 @@
-"""Runs the tutorial as it is written. It downloads a model."""
+"""Runs docs/fine-tuning.md as it is written. It downloads a model."""
 
 import re
 import sys
@@ -17,7 +17,7 @@ def test_pytorch_sees_the_loss_that_pipecc_reported(tmp_path, monkeypatch):
     (tmp_path / "build").mkdir()
     (tmp_path / "build" / "pipecc").symlink_to(PIPECC)
     blocks = re.findall(
-        r"```(python|sh)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL
+        r"```(python|sh)\n(.*?)```", (ROOT / "docs" / "fine-tuning.md").read_text(), re.DOTALL
     )
     output = "".join(
         call(sys.executable if kind == "python" else "sh", "-c", code) for kind, code in blocks
