@@ -15,6 +15,10 @@ endif()
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+if(PIPECC_SANITIZE)
+    add_compile_options(-g1) # all that the reports need; tracking variables is slow
+endif()
+
 set(PIPECC_NEED REQUIRED)
 include(cmake/Dependencies.cmake)
 find_package(Nanopb REQUIRED)

@@ -38,7 +38,7 @@ demo: all
 	    --epochs 3
 
 unit-test: all
-	cd $(BUILD) && ctest --output-on-failure
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure
 
 # Before the build, which must find MPI.
 test-tools:

@@ -13,8 +13,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|i.86)$")
     list(APPEND PIPECC_STAGE_FLAGS -mprefer-vector-width=512)
 endif()
 if(PIPECC_SANITIZE)
-    list(APPEND PIPECC_STAGE_FLAGS -g1) # line numbers for the reports
+    list(APPEND PIPECC_STAGE_FLAGS -g1 -Og) # line numbers for the reports, and quick builds
 endif()
+list(APPEND PIPECC_LINK_FLAGS -Wl,--as-needed) # float32 stages then do not load oneDNN
 
 # LLVM's OpenMP library serves code from either compiler, and GCC's only its own. So a runtime
 # built by GCC takes whichever the stage's compiler links, and any other must bring its own.

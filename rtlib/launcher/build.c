@@ -106,7 +106,15 @@ static bool build_locked(int folder, const char *source)
     snprintf(build, sizeof build, "%s/build", source);
     snprintf(jobs, sizeof jobs, "%d", rt_core_count());
     const char *const clear[] = {"cmake", "-E", "rm", "-rf", build, NULL};
-    const char *const configure[] = {"cmake", "-S", source, "-B", build, NULL};
+    /* Each line of progress costs a process, and is not shown. */
+    const char *const configure[] = {"cmake",
+                                     "-S",
+                                     source,
+                                     "-B",
+                                     build,
+                                     "-DCMAKE_RULE_MESSAGES=OFF",
+                                     "-DCMAKE_TARGET_MESSAGES=OFF",
+                                     NULL};
     const char *const compile[] = {"cmake", "--build", build, "--parallel", jobs, NULL};
     if (configured_elsewhere(folder, source) && !run_quietly(clear))
         return false;
