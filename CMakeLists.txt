@@ -44,9 +44,10 @@ target_link_libraries(frontend PUBLIC ir Jansson::Jansson Nanopb::decoder resolv
 add_executable(pipecc frontend/main.c)
 target_link_libraries(pipecc PRIVATE frontend passes codegen launcher)
 add_dependencies(pipecc ${PIPECC_ARCHIVES} ${PIPECC_BINDINGS}) # its stages need them
-include(cmake/Libclang.cmake OPTIONAL)
+include(cmake/Libclang.cmake)
 
-include(cmake/Install.cmake OPTIONAL)
+include(cmake/Install.cmake)
+include(cmake/Deb.cmake)
 include(cmake/UnitTests.cmake)
 if(PIPECC_FUZZ)
     include(tests/fuzz/Targets.cmake)

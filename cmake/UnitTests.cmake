@@ -1,9 +1,11 @@
 # One test for each file in tests/unit. Those of the CPU's library calls also run on each other
-# instruction set that this processor has.
+# instruction set that this processor has. The target unit_tests builds them.
 enable_testing()
+add_custom_target(unit_tests)
 
 function(add_unit_test name source)
-    add_executable(test_${name} ${source})
+    add_executable(test_${name} EXCLUDE_FROM_ALL ${source})
+    add_dependencies(unit_tests test_${name})
     target_link_libraries(test_${name} PRIVATE ${ARGN})
     add_test(NAME ${name} COMMAND test_${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)

@@ -1,16 +1,18 @@
-/* What the command says of its own usage. */
+/* What the command says of itself. */
 #ifndef FRONTEND_HELP_H
 #define FRONTEND_HELP_H
 
-/* The run flags that `pipecc verify` takes. */
-#define VERIFY_FLAGS WORDS("--data", "--init", "--steps", "--threads", "--seed", "--no-shuffle")
+#include "frontend/commands.h"
 
-_Noreturn void show_help(void);
+/* These exit with status 0. The help for COMMAND_COMPILE also lists the other commands. */
+_Noreturn void show_help(Command command);
+_Noreturn void show_version(void);
+_Noreturn void show_man_page(void);
+/* The words are a command line without the program, up to the word that is being typed. */
+_Noreturn void show_completions(int n_words, char *const *words);
+
 /* These exit with status 2. */
 _Noreturn void show_usage(void);
 _Noreturn void usage_error(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
-
-/* The names up to the first NULL, and that NULL. */
-const char *const *all_names(const char *(*name_at)(int index));
 
 #endif

@@ -5,111 +5,19 @@
 #include <unistd.h>
 
 #include "frontend/flag_values.h"
+#include "frontend/flags.h"
 #include "frontend/help.h"
 #include "frontend/json.h"
 #include "frontend/model_file.h"
 #include "frontend/settings.h"
 #include "ir/arena.h"
 #include "ir/diagnostic.h"
-#include "ir/target.h"
 #include "passes/passes.h"
 #include "rtlib/launch.h"
-
-#define COMMAND_NAMES WORDS("run", "train", "convert", "operators", "profile", "verify")
-#define PROFILE_FLAGS WORDS("--data", "--init", "--steps", "--threads")
-
-typedef enum {
-    FLAG_DUMPED,
-    FLAG_TOLERANCE,
-    FLAG_FOLDER, /* verify takes the flags up to this one */
-    FLAG_STAGES,
-    FLAG_CUTS,
-    FLAG_REPLICAS,
-    FLAG_SCHEDULE,
-    FLAG_RECOMPUTE,
-    FLAG_MEMORY,
-    FLAG_BATCH,
-    FLAG_MICROBATCH,
-    FLAG_CHANNEL_SLOTS,
-    FLAG_TARGET,
-    FLAG_PRECISION,
-    FLAG_WORKERS,
-    FLAG_CLUSTER,
-    FLAG_DUMP_FORMAT,
-    FLAG_FREEZE,
-    FLAG_TRAIN,
-    FLAG_NO_DECAY,
-    FLAG_DIM,
-    FLAG_LOSS,
-    FLAG_LOSS_OUTPUT,
-    FLAG_LABEL,
-    FLAG_CLASS_AXIS,
-    FLAG_IGNORE_INDEX,
-    FLAG_LABEL_SMOOTHING,
-    FLAG_CLIP_NORM,
-    FLAG_OPTIMIZER,
-    FLAG_LR,
-    FLAG_MOMENTUM,
-    FLAG_BETAS,
-    FLAG_EPS,
-    FLAG_WEIGHT_DECAY,
-    /* The next word is never the value of these. */
-    FLAG_DUMP,
-    FLAG_SYNC_BATCHNORM,
-    FLAG_DEFERRED_BATCHNORM,
-    FLAG_TRAINING_MODE,
-    N_FLAGS
-} Flag;
-
-static const char *const flag_names[N_FLAGS + 1] = {
-    [FLAG_DUMPED] = "--dump",
-    [FLAG_TOLERANCE] = "--tolerance",
-    [FLAG_FOLDER] = "-o",
-    [FLAG_STAGES] = "--stages",
-    [FLAG_CUTS] = "--cuts",
-    [FLAG_REPLICAS] = "--replicas",
-    [FLAG_SCHEDULE] = "--schedule",
-    [FLAG_RECOMPUTE] = "--recompute",
-    [FLAG_MEMORY] = "--memory",
-    [FLAG_BATCH] = "--batch",
-    [FLAG_MICROBATCH] = "--microbatch",
-    [FLAG_CHANNEL_SLOTS] = "--channel-slots",
-    [FLAG_TARGET] = "--target",
-    [FLAG_PRECISION] = "--precision",
-    [FLAG_WORKERS] = "--workers",
-    [FLAG_CLUSTER] = "--cluster",
-    [FLAG_FREEZE] = "--freeze",
-    [FLAG_TRAIN] = "--train",
-    [FLAG_NO_DECAY] = "--no-decay",
-    [FLAG_DIM] = "--dim",
-    [FLAG_LOSS] = "--loss",
-    [FLAG_LOSS_OUTPUT] = "--loss-output",
-    [FLAG_LABEL] = "--label",
-    [FLAG_CLASS_AXIS] = "--class-axis",
-    [FLAG_IGNORE_INDEX] = "--ignore-index",
-    [FLAG_LABEL_SMOOTHING] = "--label-smoothing",
-    [FLAG_CLIP_NORM] = "--clip-norm",
-    [FLAG_OPTIMIZER] = "--optimizer",
-    [FLAG_LR] = "--lr",
-    [FLAG_MOMENTUM] = "--momentum",
-    [FLAG_BETAS] = "--betas",
-    [FLAG_EPS] = "--eps",
-    [FLAG_WEIGHT_DECAY] = "--weight-decay",
-    [FLAG_TRAINING_MODE] = "--training-mode",
-    [FLAG_DUMP] = "--dump-ir",
-    [FLAG_DUMP_FORMAT] = "--dump-format",
-    [FLAG_SYNC_BATCHNORM] = "--sync-batchnorm",
-    [FLAG_DEFERRED_BATCHNORM] = "--deferred-batchnorm",
-};
 
 void add_word(Words *words, const char *word)
 {
     PUSH(permanent, words->items, words->count, format("%s", word));
-}
-
-static const char *target_name(int index)
-{
-    return index < N_TARGETS ? targets[index].name : NULL;
 }
 
 static void parse_replicas(const char *flag, const char *text, Settings *settings)
@@ -131,7 +39,7 @@ static json_t *section(json_t *holder, const char *key)
 /* For the flags that stand for a key of the model file, which most of them are named after. */
 static void set_key(json_t *keys, Flag flag, const char *value)
 {
-    const char *name = flag_names[flag];
+    const char *name = flag_table[flag].name;
     char *key = format("%s", name + 2);
     for (char *dash; (dash = strchr(key, '-'));)
         *dash = '_';
@@ -159,7 +67,7 @@ static void set_key(json_t *keys, Flag flag, const char *value)
         json_object_set_new(section(keys, flag == FLAG_CLIP_NORM ? "train" : "loss"), key,
                             parse_number(name, value));
     } else if (flag == FLAG_OPTIMIZER) {
-        parse_choice(name, value, OPTIMIZER_NAMES);
+        parse_choice(name, value, flag_choices(flag));
         json_object_set_new(section(section(keys, "train"), "optimizer"), "type",
                             json_string(value));
     } else {
@@ -175,7 +83,7 @@ static void set_key(json_t *keys, Flag flag, const char *value)
 static void set_value(Options *options, Flag flag, const char *value)
 {
     Settings *settings = &options->overrides.settings;
-    const char *name = flag_names[flag];
+    const char *name = flag_table[flag].name;
     switch (flag) {
     case FLAG_DUMPED:
         for (int i = 0; i < options->dumped.count; i++)
@@ -199,10 +107,10 @@ static void set_value(Options *options, Flag flag, const char *value)
         parse_replicas(name, value, settings);
         break;
     case FLAG_SCHEDULE:
-        settings->schedule = schedule_name(parse_choice(name, value, all_names(schedule_name)));
+        settings->schedule = schedule_name(parse_choice(name, value, flag_choices(flag)));
         break;
     case FLAG_RECOMPUTE:
-        settings->recompute = (RecomputeMode)parse_choice(name, value, recompute_choices());
+        settings->recompute = (RecomputeMode)parse_choice(name, value, flag_choices(flag));
         break;
     case FLAG_MEMORY:
         settings->memory = parse_byte_size(value);
@@ -219,10 +127,10 @@ static void set_value(Options *options, Flag flag, const char *value)
         settings->channel_slots = (int)parse_count(name, value, MAX_MICROBATCHES);
         break;
     case FLAG_TARGET:
-        settings->target = (TargetKind)parse_choice(name, value, all_names(target_name));
+        settings->target = (TargetKind)parse_choice(name, value, flag_choices(flag));
         break;
     case FLAG_PRECISION:
-        settings->precision = (Precision)parse_choice(name, value, WORDS("f32", "tf32", "bf16"));
+        settings->precision = (Precision)parse_choice(name, value, flag_choices(flag));
         break;
     case FLAG_WORKERS:
         settings->workers = (int)parse_count(name, value, MAX_PROCESSES);
@@ -231,10 +139,10 @@ static void set_value(Options *options, Flag flag, const char *value)
         settings->cluster.path = value;
         break;
     case FLAG_DUMP:
-        options->dump = pass_name(parse_choice(name, value, all_names(pass_name)));
+        options->dump = pass_name(parse_choice(name, value, flag_choices(flag)));
         break;
     case FLAG_DUMP_FORMAT:
-        settings->dumps_dot = parse_choice(name, value, WORDS("text", "dot"));
+        settings->dumps_dot = parse_choice(name, value, flag_choices(flag));
         break;
     case FLAG_FREEZE:
     case FLAG_TRAIN:
@@ -259,17 +167,16 @@ static void set_switch(Options *options, Flag flag)
     else if (flag == FLAG_TRAINING_MODE)
         json_object_set_new(options->overrides.keys, "training_mode", json_true());
     else
-        usage_error("%s needs a value", flag_names[flag]);
+        usage_error("%s needs a value", flag_table[flag].name);
 }
 
 static _Noreturn void unknown_flag(const char *name)
 {
     Suggestion suggestion = {.word = name};
     for (int i = 0; i < N_FLAGS; i++)
-        suggestion_consider(&suggestion, flag_names[i]);
-    /* The runtime's help is the one list of its flags that it gives out. */
-    for (const char *word = rt_options_help; (word = strstr(word, "  --")); word += 4)
-        suggestion_consider(&suggestion, format("%.*s", (int)strcspn(word + 2, " "), word + 2));
+        suggestion_consider(&suggestion, flag_table[i].name);
+    for (int i = 0; rt_run_flag(i).name; i++)
+        suggestion_consider(&suggestion, rt_run_flag(i).name);
     usage_error("unknown flag %s%s", quoted(name), suggestion_text(&suggestion));
 }
 
@@ -291,10 +198,7 @@ static const char *absolute(const char *path)
 
 static void add_run_flag(Options *options, const char *name, int length, char *const *words)
 {
-    bool allowed = runs(options) ||
-                   (options->command == COMMAND_PROFILE && find_word(name, PROFILE_FLAGS) >= 0) ||
-                   (options->command == COMMAND_VERIFY && find_word(name, VERIFY_FLAGS) >= 0);
-    if (!allowed)
+    if (!takes_run_flag(options->command, name))
         usage_error("%s is a flag of `pipecc run` and `pipecc train`", name);
     if (options->command == COMMAND_VERIFY && strcmp(name, "--data") == 0 &&
         find_word(words[length - 1], WORDS("-", "--data=-")) >= 0)
@@ -312,12 +216,12 @@ static int parse_flag(Options *options, int n_words, char *const *words)
     const char *name = format("%.*s", (int)strcspn(words[0], "="), words[0]);
     int length = rt_option_length(n_words, words);
     /* A flag of both kinds, such as --lr, is compiled in wherever there is a compilation. */
-    if (length && (options->command == COMMAND_RUN || find_word(name, flag_names) < 0)) {
+    if (length && (options->command == COMMAND_RUN || find_flag(name) < 0)) {
         add_run_flag(options, name, length, words);
         return length;
     }
 
-    int flag = find_word(name, flag_names);
+    int flag = find_flag(name);
     if (flag < 0)
         unknown_flag(name);
     if (flag < FLAG_FOLDER && options->command != COMMAND_VERIFY)
@@ -356,7 +260,7 @@ static void complete(Options *options)
 {
     if (takes_folder(options) && !options->folder)
         usage_error("`pipecc %s` needs the folder of a compiled model",
-                    COMMAND_NAMES[options->command - COMMAND_RUN]);
+                    commands[options->command].word);
     if (options->dump_path && !options->dumped.count)
         usage_error("-o is where the dumps go, so it needs --dump NAME");
     if (!takes_folder(options) && !options->model)
@@ -383,21 +287,36 @@ static void complete(Options *options)
 
 static Command parse_command(const char *word)
 {
-    int index = find_word(word, COMMAND_NAMES); /* in the order of the commands that have a word */
-    const char *hint = suggest_word(word, COMMAND_NAMES);
-    if (index < 0 && *hint && !strpbrk(word, "-./") && access(word, F_OK) != 0)
+    Command command = find_command(word);
+    Suggestion suggestion = {.word = word};
+    for (Command other = COMMAND_RUN; other < N_COMMANDS; other++)
+        suggestion_consider(&suggestion, commands[other].word);
+    const char *hint = suggestion_text(&suggestion);
+    if (command == COMMAND_COMPILE && *hint && !strpbrk(word, "-./") && access(word, F_OK) != 0)
         usage_error("%s is no command and no file%s", quoted(word), hint);
-    return (Command)(COMMAND_RUN + index);
+    return command;
+}
+
+/* Returns only if the words ask for something else. */
+static void describe_self(int n_words, char *const *words)
+{
+    if (n_words < 1)
+        show_usage();
+    if (strcmp(words[0], "--complete") == 0)
+        show_completions(n_words - 1, words + 1);
+    if (strcmp(words[0], "--man-page") == 0)
+        show_man_page();
+    for (int i = 0; i < n_words; i++) {
+        if (find_word(words[i], WORDS("--help", "-h")) >= 0)
+            show_help(find_command(words[i == 0 && n_words > 1]));
+        if (strcmp(words[i], "--version") == 0)
+            show_version();
+    }
 }
 
 Options options_parse(int n_words, char *const *words)
 {
-    if (n_words < 1)
-        show_usage();
-    for (int i = 0; i < n_words; i++)
-        if (find_word(words[i], WORDS("--help", "-h")) >= 0)
-            show_help();
-
+    describe_self(n_words, words);
     Options options = {
         .command = parse_command(words[0]),
         .overrides = {.settings.recompute = N_RECOMPUTE_MODES, .keys = json_object()}};

@@ -2,6 +2,7 @@
 #ifndef FRONTEND_OPTIONS_H
 #define FRONTEND_OPTIONS_H
 
+#include "frontend/commands.h"
 #include "frontend/model_file.h"
 
 typedef struct {
@@ -10,16 +11,6 @@ typedef struct {
 } Words;
 
 void add_word(Words *words, const char *word);
-
-typedef enum {
-    COMMAND_COMPILE,
-    COMMAND_RUN,
-    COMMAND_TRAIN,
-    COMMAND_CONVERT,
-    COMMAND_OPERATORS,
-    COMMAND_PROFILE,
-    COMMAND_VERIFY
-} Command;
 
 typedef struct {
     Command command;

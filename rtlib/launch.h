@@ -2,8 +2,18 @@
 #ifndef RTLIB_LAUNCH_H
 #define RTLIB_LAUNCH_H
 
-/* The lines of `--help` that describe the flags of a run. */
-extern const char rt_options_help[];
+#include "rtlib/flag_help.h"
+
+/* The flags of a run, from 0. After the last, the name is NULL. */
+RtFlagHelp rt_run_flag(int index);
+/* What --lr-decay takes. It ends with NULL. */
+extern const char *const rt_decay_names[];
+
+static inline void rt_print_run_flags(void)
+{
+    for (int i = 0; rt_run_flag(i).name; i++)
+        rt_print_flag(rt_run_flag(i));
+}
 
 /* How many words the run flag at words[0] spans, its value included; 0 if it is not a run flag. */
 int rt_option_length(int n_words, char *const *words);

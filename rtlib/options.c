@@ -15,40 +15,6 @@
 #include "rtlib/launch.h"
 #include "rtlib/nearest.h"
 
-const char rt_options_help[] =
-    "  --data FILE          safetensors or .npz with a tensor for each input, a folder of them,\n"
-    "                       or - for standard input; may be repeated\n"
-    "  --data NAME=FILE     .npy or IDX for the input NAME; FILE:KEY takes one tensor of a file\n"
-    "  --data IDS,LABELS=FILE  tokens, cut into sequences with next-token labels\n"
-    "  --eval-data FILE     data to report loss and accuracy on after training; as --data\n"
-    "  --eval-every N       evaluate after every N steps too, and keep the best weights\n"
-    "  --save-best FILE     where those go (default: beside --save, as NAME.best.safetensors)\n"
-    "  --init FILE          starting weights, as safetensors (default: drawn from the seed)\n"
-    "  --steps N            train for N steps\n"
-    "  --epochs N           train for N passes over the data (default: 1)\n"
-    "  --no-shuffle         take the rows in the order of the file\n"
-    "  --seed N             for starting weights, row order and dropout (default: 0)\n"
-    "  --lr X               the learning rate (default: the one compiled in)\n"
-    "  --weight-decay X     likewise\n"
-    "  --warmup N           raise the rate evenly over the first N steps\n"
-    "  --lr-decay NAME      then lower it: cosine, linear or step (default: none)\n"
-    "  --lr-decay-steps N   the decay's length (default: the rest of the run), or that of a step\n"
-    "  --min-lr X           where cosine and linear decay end (default: 0)\n"
-    "  --lr-factor X        what each step of decay multiplies the rate by (default: 0.1)\n"
-    "  --checkpoint FOLDER  keep a checkpoint there\n"
-    "  --checkpoint-every N make one after every N steps (default: every ten minutes)\n"
-    "  --resume             go on from the checkpoint, if there is one\n"
-    "  --restarts N         resume by itself, up to N times, when a stage dies\n"
-    "  --threads N          for each process (default: the processes share out the cores)\n"
-    "  --hostfile FILE      run on these hosts, through mpiexec\n"
-    "  --save FILE          where the weights go (default: a new file in the stages' folder)\n"
-    "  --log FILE           write a line of JSON for each step\n"
-    "  --tensorboard FOLDER write curves of the loss, rate, gradient norm and speed\n"
-    "  --trace FILE         write where each process's time went, for ui.perfetto.dev\n"
-    "  --profile            print where each stage's time went, node by node\n"
-    "  --debug              name the first node that makes a NaN, and check buffers' lifetimes\n"
-    "  --predict FILE       do not train: write the model's outputs for every row\n";
-
 typedef enum {
     FLAG_SWITCH,
     FLAG_NUMBER,
@@ -60,7 +26,7 @@ typedef enum {
 } FlagKind;
 
 typedef struct {
-    const char *name;
+    const char *name, *meaning;
     FlagKind kind;
     size_t field;
     bool training_only;
@@ -71,36 +37,76 @@ typedef struct {
 #define STEP_COUNT .training_only = true, .least = 1, .most = RT_MAX_STEPS
 
 static const Flag flags[] = {
-    {"--data", FLAG_PATHS, FIELD(data)},
-    {"--eval-data", FLAG_PATHS, FIELD(eval_data), .training_only = true},
-    {"--eval-every", FLAG_NUMBER, FIELD(eval_every), STEP_COUNT},
-    {"--save-best", FLAG_PATH, FIELD(save_best), .training_only = true},
-    {"--init", FLAG_PATH, FIELD(init)},
-    {"--steps", FLAG_NUMBER, FIELD(steps), .training_only = true, .most = RT_MAX_STEPS},
-    {"--epochs", FLAG_NUMBER, FIELD(epochs), .training_only = true, .most = RT_MAX_STEPS},
-    {"--no-shuffle", FLAG_SWITCH, FIELD(no_shuffle)},
-    {"--seed", FLAG_NUMBER, FIELD(seed), .most = UINT64_MAX},
-    {"--lr", FLAG_AMOUNT, FIELD(lr), .training_only = true},
-    {"--weight-decay", FLAG_AMOUNT, FIELD(weight_decay), .training_only = true},
-    {"--warmup", FLAG_NUMBER, FIELD(warmup), .training_only = true, .most = RT_MAX_STEPS},
-    {"--lr-decay", FLAG_DECAY, FIELD(lr_decay), .training_only = true},
-    {"--lr-decay-steps", FLAG_NUMBER, FIELD(lr_decay_steps), STEP_COUNT},
-    {"--min-lr", FLAG_AMOUNT, FIELD(min_lr), .training_only = true},
-    {"--lr-factor", FLAG_AMOUNT, FIELD(lr_factor), .training_only = true},
-    {"--checkpoint", FLAG_FOLDER, FIELD(checkpoint), .training_only = true},
-    {"--checkpoint-every", FLAG_NUMBER, FIELD(checkpoint_every), STEP_COUNT},
-    {"--resume", FLAG_SWITCH, FIELD(resume), .training_only = true},
-    {"--restarts", FLAG_NUMBER, FIELD(restarts), .training_only = true, .most = 1000000},
-    {"--threads", FLAG_NUMBER, FIELD(threads), .least = 1, .most = 1024},
-    {"--hostfile", FLAG_PATH, FIELD(hostfile)},
-    {"--save", FLAG_PATH, FIELD(save), .training_only = true},
-    {"--log", FLAG_PATH, FIELD(log), .training_only = true},
-    {"--tensorboard", FLAG_FOLDER, FIELD(tensorboard), .training_only = true},
-    {"--trace", FLAG_PATH, FIELD(trace), .training_only = true},
-    {"--profile", FLAG_SWITCH, FIELD(profile)},
-    {"--debug", FLAG_SWITCH, FIELD(debug)},
-    {"--predict", FLAG_PATH, FIELD(predict)},
+    {"--data",
+     "safetensors or .npz with a tensor for each input, a folder of them, or - for standard input; "
+     "NAME=FILE for .npy or IDX; NAME=FILE:KEY for one tensor of a file; IDS,LABELS=FILE for "
+     "tokens with next-token labels; may be repeated",
+     FLAG_PATHS, FIELD(data)},
+    {"--eval-data", "data to report loss and accuracy on after training; as --data", FLAG_PATHS,
+     FIELD(eval_data), .training_only = true},
+    {"--eval-every", "evaluate after every N steps too, and keep the best weights", FLAG_NUMBER,
+     FIELD(eval_every), STEP_COUNT},
+    {"--save-best", "where those go (default: beside --save, as NAME.best.safetensors)", FLAG_PATH,
+     FIELD(save_best), .training_only = true},
+    {"--init", "starting weights, as safetensors (default: the model's, or drawn from the seed)",
+     FLAG_PATH, FIELD(init)},
+    {"--steps", "train for N steps", FLAG_NUMBER, FIELD(steps), .training_only = true,
+     .most = RT_MAX_STEPS},
+    {"--epochs", "train for N passes over the data (default: 1)", FLAG_NUMBER, FIELD(epochs),
+     .training_only = true, .most = RT_MAX_STEPS},
+    {"--no-shuffle", "take the rows in the order of the file", FLAG_SWITCH, FIELD(no_shuffle)},
+    {"--seed", "for starting weights, row order and dropout (default: 0)", FLAG_NUMBER, FIELD(seed),
+     .most = UINT64_MAX},
+    {"--lr", "the learning rate (default: the one compiled in)", FLAG_AMOUNT, FIELD(lr),
+     .training_only = true},
+    {"--weight-decay", "the weight decay (default: the one compiled in)", FLAG_AMOUNT,
+     FIELD(weight_decay), .training_only = true},
+    {"--warmup", "raise the rate evenly over the first N steps", FLAG_NUMBER, FIELD(warmup),
+     .training_only = true, .most = RT_MAX_STEPS},
+    {"--lr-decay", "then lower it: cosine, linear or step (default: none)", FLAG_DECAY,
+     FIELD(lr_decay), .training_only = true},
+    {"--lr-decay-steps", "the decay's length (default: the rest of the run), or that of a step",
+     FLAG_NUMBER, FIELD(lr_decay_steps), STEP_COUNT},
+    {"--min-lr", "where cosine and linear decay end (default: 0)", FLAG_AMOUNT, FIELD(min_lr),
+     .training_only = true},
+    {"--lr-factor", "what each step of decay multiplies the rate by (default: 0.1)", FLAG_AMOUNT,
+     FIELD(lr_factor), .training_only = true},
+    {"--checkpoint", "keep a checkpoint there", FLAG_FOLDER, FIELD(checkpoint),
+     .training_only = true},
+    {"--checkpoint-every", "make one after every N steps (default: every ten minutes)", FLAG_NUMBER,
+     FIELD(checkpoint_every), STEP_COUNT},
+    {"--resume", "go on from the checkpoint, if there is one", FLAG_SWITCH, FIELD(resume),
+     .training_only = true},
+    {"--restarts", "resume by itself, up to N times, when a stage dies", FLAG_NUMBER,
+     FIELD(restarts), .training_only = true, .most = 1000000},
+    {"--threads", "for each process (default: the processes share out the cores)", FLAG_NUMBER,
+     FIELD(threads), .least = 1, .most = 1024},
+    {"--hostfile", "run on these hosts, through mpiexec", FLAG_PATH, FIELD(hostfile)},
+    {"--save", "where the weights go (default: a new file in the stages' folder)", FLAG_PATH,
+     FIELD(save), .training_only = true},
+    {"--log", "write a line of JSON for each step", FLAG_PATH, FIELD(log), .training_only = true},
+    {"--tensorboard", "write curves of the loss, rate, gradient norm and speed", FLAG_FOLDER,
+     FIELD(tensorboard), .training_only = true},
+    {"--trace", "write where each process's time went, for ui.perfetto.dev", FLAG_PATH,
+     FIELD(trace), .training_only = true},
+    {"--profile", "print where each stage's time went, node by node", FLAG_SWITCH, FIELD(profile)},
+    {"--debug", "name the first node that makes a NaN, and check buffers' lifetimes", FLAG_SWITCH,
+     FIELD(debug)},
+    {"--predict", "do not train: write the model's outputs for every row", FLAG_PATH,
+     FIELD(predict)},
 };
+
+const char *const rt_decay_names[] = {"none", "cosine", "linear", "step", NULL};
+
+RtFlagHelp rt_run_flag(int index)
+{
+    static const char *const values[] = {
+        [FLAG_NUMBER] = "N",  [FLAG_AMOUNT] = "X",      [FLAG_DECAY] = "NAME",
+        [FLAG_PATH] = "FILE", [FLAG_FOLDER] = "FOLDER", [FLAG_PATHS] = "FILE"};
+    if (index >= (int)(sizeof flags / sizeof *flags))
+        return (RtFlagHelp){0};
+    return (RtFlagHelp){flags[index].name, values[flags[index].kind], flags[index].meaning};
+}
 
 __attribute__((format(printf, 1, 2))) static _Noreturn void usage_error(const char *format, ...)
 {
@@ -154,12 +160,11 @@ static double parse_amount(const Flag *flag, const char *text)
 
 static RtDecayKind parse_decay(const Flag *flag, const char *text)
 {
-    static const char *const names[] = {"none", "cosine", "linear", "step"};
     RtNearest nearest = {.word = text};
     for (RtDecayKind kind = RT_DECAY_NONE; kind <= RT_DECAY_STEP; kind++) {
-        if (strcmp(text, names[kind]) == 0)
+        if (strcmp(text, rt_decay_names[kind]) == 0)
             return kind;
-        rt_nearest_consider(&nearest, names[kind]);
+        rt_nearest_consider(&nearest, rt_decay_names[kind]);
     }
     usage_error("%s needs cosine, linear, step or none, not '%s'%s", flag->name, text,
                 rt_nearest_hint(&nearest).text);

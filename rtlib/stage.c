@@ -57,7 +57,8 @@ int rt_main(const RtStage *stage, int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            printf("usage: %s --data FILE [FLAGS]\n\n%s", argv[0], rt_options_help);
+            printf("usage: %s --data FILE [FLAGS]\n\n", argv[0]);
+            rt_print_run_flags();
             return 0;
         }
     }

@@ -9,7 +9,8 @@ int main(int argc, char **argv)
     const char *usage = "usage: pipecc-run DIR --data FILE [FLAGS]\n";
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            printf("%s\n%s", usage, rt_options_help);
+            puts(usage);
+            rt_print_run_flags();
             return 0;
         }
     }
