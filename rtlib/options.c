@@ -80,7 +80,7 @@ static const Flag flags[] = {
     {"--restarts", "resume by itself, up to N times, when a stage dies", FLAG_NUMBER,
      FIELD(restarts), .training_only = true, .most = 1000000},
     {"--threads", "for each process (default: the processes share out the cores)", FLAG_NUMBER,
-     FIELD(threads), .least = 1, .most = 1024},
+     FIELD(threads), .least = 1, .most = RT_MAX_THREADS},
     {"--hostfile", "run on these hosts, through mpiexec", FLAG_PATH, FIELD(hostfile)},
     {"--save", "where the weights go (default: a new file in the stages' folder)", FLAG_PATH,
      FIELD(save), .training_only = true},
