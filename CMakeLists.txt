@@ -43,7 +43,9 @@ target_link_libraries(frontend PUBLIC ir Jansson::Jansson Nanopb::decoder resolv
 
 add_executable(pipecc frontend/main.c)
 target_link_libraries(pipecc PRIVATE frontend passes codegen launcher)
-add_dependencies(pipecc ${PIPECC_ARCHIVES} ${PIPECC_BINDINGS}) # its stages need them
+foreach(part IN LISTS PIPECC_ARCHIVES PIPECC_BINDINGS)
+    add_dependencies(pipecc ${part}) # its stages need it
+endforeach()
 include(cmake/Libclang.cmake)
 
 include(cmake/Install.cmake)
