@@ -10,13 +10,20 @@ function(pipecc_add_model_library stages libraries rpath)
     add_dependencies(pipecc_model ${stages})
     target_link_libraries(pipecc_model PRIVATE plan ${libraries})
     file(CONFIGURE OUTPUT exports.map CONTENT "{ global: pipecc_*; local: *; };\n")
-    # OpenMP's threads outlive a handle by a moment, so the code must never be unloaded.
+    # OpenMP's threads outlive a handle by a moment, so the code must never be unloaded. Only a bf16
+    # model may bring oneDNN into the program.
     target_link_options(pipecc_model PUBLIC ${PIPECC_LINK_FLAGS} PRIVATE -fopenmp
-        LINKER:--undefined=pipecc_create LINKER:-z,nodelete LINKER:--disable-new-dtags
+        LINKER:--undefined=pipecc_create LINKER:-z,nodelete,--as-needed,--disable-new-dtags
         "SHELL:-Xlinker \"--version-script=${here}/exports.map\"")
     set_target_properties(pipecc_model PROPERTIES LINKER_LANGUAGE C BUILD_RPATH "${rpath}")
     set_target_properties(pipecc_model ${stages} PROPERTIES
         LIBRARY_OUTPUT_DIRECTORY "${here}" RUNTIME_OUTPUT_DIRECTORY "${here}")
+
+    # A process has one libstdc++, and pipecc's copy of oneDNN may need a newer than the system's.
+    set(newer "${PIPECC_HOME}/onednn/libstdc++.so.6")
+    if(PIPECC_BF16 AND EXISTS "${newer}")
+        target_link_libraries(pipecc_model INTERFACE "${newer}")
+    endif()
 
     # Alone in its folder, or the runtime's threads.h would hide the C library's.
     configure_file("${PIPECC_SOURCE}/rtlib/pipecc.h" include/pipecc.h COPYONLY)

@@ -19,17 +19,17 @@ static void print_runtime_search(FILE *out, const Settings *settings)
         fail("pipecc", "cannot find its own folder: %m");
     bool cpu = settings->target == TARGET_CPU;
     fprintf(out,
+            "set(PIPECC_BF16 %s)\n"
             "find_package(pipecc " PIPECC_VERSION " EXACT QUIET CONFIG HINTS [==[%s]==])\n"
             "if(NOT pipecc_FOUND) # then the runtime is built from the sources that came along\n"
             "    set(PIPECC_CPU %s)\n"
-            "    set(PIPECC_BF16 %s)\n"
             "    file(MD5 ${PROJECT_SOURCE_DIR}/" ARCHIVE_FILE " digest)\n"
             "    file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/" ARCHIVE_FILE
             " DESTINATION runtime-${digest})\n"
             "    include(${PROJECT_BINARY_DIR}/runtime-${digest}/cmake/carried/Use.cmake)\n"
             "endif()\n",
-            dirname(self), cpu ? "ON" : "OFF",
-            cpu && settings->precision == PRECISION_BF16 ? "ON" : "OFF");
+            cpu && settings->precision == PRECISION_BF16 ? "ON" : "OFF", dirname(self),
+            cpu ? "ON" : "OFF");
 }
 
 static const char *print_cmake(const Program *program, bool has_constants)

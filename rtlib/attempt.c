@@ -4,9 +4,17 @@
 #include <setjmp.h>
 #include <stdio.h>
 
+#ifdef _OPENMP
+#include <omp.h>
+#define PARALLEL_DEPTH omp_get_level()
+#else /* as in the compiler, which borrows the readers of tensors */
+#define PARALLEL_DEPTH 0
+#endif
+
 typedef struct Attempt {
     jmp_buf start;
     RtMessage *failure;
+    int parallel_depth; /* no jump may leave a parallel region */
     const RtUndo *undos_before;
     struct Attempt *outer;
 } Attempt;
@@ -16,7 +24,10 @@ static _Thread_local RtUndo *latest_undo;
 
 bool rt_attempt(void (*work)(void *context), void *context, RtMessage *failure)
 {
-    Attempt attempt = {.failure = failure, .undos_before = latest_undo, .outer = innermost};
+    Attempt attempt = {.failure = failure,
+                       .parallel_depth = PARALLEL_DEPTH,
+                       .undos_before = latest_undo,
+                       .outer = innermost};
     innermost = &attempt;
     if (setjmp(attempt.start) != 0) {
         innermost = attempt.outer;
@@ -29,7 +40,7 @@ bool rt_attempt(void (*work)(void *context), void *context, RtMessage *failure)
 
 void rt_attempt_escape(const char *message)
 {
-    if (!innermost)
+    if (!innermost || innermost->parallel_depth != PARALLEL_DEPTH)
         return;
     snprintf(innermost->failure->text, sizeof innermost->failure->text, "%s", message);
     for (; latest_undo != innermost->undos_before; latest_undo = latest_undo->earlier)

@@ -11,10 +11,10 @@ typedef struct {
 } RtMessage;
 
 /* Returns false, with the message in `failure`, if `work` called rt_fail in this thread and outside
- * any parallel region. Attempts may nest. */
+ * any parallel region of its own. Attempts may nest. */
 bool rt_attempt(void (*work)(void *context), void *context, RtMessage *failure);
 
-/* Ends this thread's innermost attempt. Returns only if there is none. */
+/* Ends this thread's innermost attempt. Returns only if none can take the failure. */
 void rt_attempt_escape(const char *message);
 
 typedef struct RtUndo {

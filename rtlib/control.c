@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <omp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -53,8 +52,7 @@ void rt_fail(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message.text, sizeof message.text, format, arguments);
     va_end(arguments);
-    if (omp_get_level() == 0) /* no jump may leave a parallel region */
-        rt_attempt_escape(message.text);
+    rt_attempt_escape(message.text);
     if (!rt_control_is_host())
         end_process(&message);
     rt_control_remove_temporary(control);

@@ -7,15 +7,15 @@ import resource
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from cuda_host.harness import CUDA, needs_toolkit
 from support import tensor_files
-from support.command import ROOT, call, pipecc
-from support.compare import assert_mentions, same_bits
+from support.command import PIPECC, ROOT, call, pipecc
+from support.compare import assert_mentions, assert_same_run, same_bits
 from support.embedding import (
     BROKEN,
     COMPILER,
@@ -28,10 +28,12 @@ from support.embedding import (
 )
 from support.long_runs import stateful_model
 from support.model import Model, classifier
-from support.stages import Stages, compile_model
+from support.processes import wait_until
+from support.stages import Stages, Trained, compile_model
 
 pytestmark = pytest.mark.xdist_group("embedding")
 full = pytest.mark.full
+needs_cpp = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 F32, I64, BOOL = 0, 2, 3
 
 
@@ -57,9 +59,9 @@ def failing(*words, status=REFUSED):
     assert_mentions(caught.value.message, *words)
 
 
-def assert_same_run(host, losses, want):
-    assert np.float32(losses).tolist() == np.float32(want.losses).tolist()
-    assert same_bits(host.weights(), want.weights)
+def assert_trained_like(host, losses, want):
+    logged = np.float32(want.losses).tolist()  # the log has only as many digits as a float needs
+    assert_same_run(Trained(host.weights(), losses), Trained(want.weights, logged))
 
 
 # ---- The same result as a run ----
@@ -87,8 +89,9 @@ def test_steps_among_predictions_and_bad_batches_give_the_bits_of_a_run(layout, 
     flags = ["--steps", steps, "--seed", 5, "--threads", 1]
     want = stages.train(model.data, model.weights, *flags)
     predicted = stages.predict(model.data, want.weights, "--threads", 1)
+    onednn = {"LD_LIBRARY_PATH": str(PIPECC.parent / "onednn")} if "bf16" in layout else {}
 
-    with hosting(program, build_library(stages)) as host:
+    with hosting(program, build_library(stages), **onednn) as host:
         host.create(seed=5)
         host.step(batch_of(model, 3))  # which loading must leave no trace of
         host.load(model.weights)
@@ -104,7 +107,7 @@ def test_steps_among_predictions_and_bad_batches_give_the_bits_of_a_run(layout, 
                 with failing("NaN", "step 5", "element 0", "x"):
                     host.step(batch | {"x": batch["x"] * np.float32("nan")})
             losses.append(host.step(batch))
-        assert_same_run(host, losses, want)
+        assert_trained_like(host, losses, want)
         for rows in 43, 1, 2, 40:
             part = rows_of(predicted, 0, rows)
             assert same_bits(host.predict(rows, rows_of(model.data, 0, rows), part), part)
@@ -156,7 +159,7 @@ def test_odd_inputs_and_outputs_in_one_process(program, tmp_path):
             host.step(four | {"keep": np.full((4, 3), 2, np.uint8).view(bool)})
         assert same_bits(host.predict(7, model.data, all_rows), all_rows)
         trained = stages.train(four, model.weights, "--threads", 2)
-        assert_same_run(host, [host.step(four)], trained)
+        assert_trained_like(host, [host.step(four)], trained)
 
 
 @full
@@ -170,7 +173,7 @@ def test_an_export_starts_from_the_weights_that_came_with_it(case, program, tmp_
         for _ in range(2):
             host.create(threads=2)
             batch = host.describe()[1]
-            assert_same_run(
+            assert_trained_like(
                 host, [host.step(rows_of(data, i * batch, batch)) for i in (0, 1)], want
             )
             host.ask("destroy")
@@ -224,7 +227,7 @@ def between_steps(host, want):
     """What happens in the block must leave training as it was."""
     first = host.step(BATCH)
     yield
-    assert_same_run(host, [first, host.step(batch_of(MODEL, 1))], want)
+    assert_trained_like(host, [first, host.step(batch_of(MODEL, 1))], want)
 
 
 def test_the_learning_rate_is_that_of_the_flag(host, stages):
@@ -330,6 +333,15 @@ def test_one_handle_at_a_time_and_none_in_a_fork(host, two_steps):
         host.create(threads=-1)
 
 
+def test_the_threads_of_a_parallel_region_take_turns(host):
+    want = [host.step(BATCH) for _ in range(5)][-1], host.weights()
+    host.ask("load", None)
+    with failing("label", "missing"):
+        host.ask("step_in_four_threads", *host.words_for({"x": BATCH["x"]}, "input"))
+    host.ask("step_in_four_threads", *host.words_for(BATCH, "input"))
+    assert host.step(BATCH) == want[0] and same_bits(host.weights(), want[1])
+
+
 def test_the_callers_settings_stay_its_own(program, library, two_steps):
     with hosting(program, library) as host:
         host.ask("be_unusual")
@@ -378,10 +390,7 @@ def test_the_stages_die_with_the_caller(host):
     (stage,) = host.stages()
     host.process.kill()
     host.process.wait()
-    deadline = time.monotonic() + 60
-    while process_status(stage)[0] not in "XZ":
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: process_status(stage)[0] in "XZ")
 
 
 def test_a_moved_library_needs_its_own_stages(program, library, two_steps, tmp_path):
@@ -406,14 +415,59 @@ def test_only_the_api_is_exported(library):
     assert sorted(exported) == sorted(declared)
 
 
-@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+@needs_cpp
 def test_the_header_suits_old_c_and_cpp(library):
     header = library.parent / "include" / "pipecc.h"
     for words in [COMPILER, "-std=c99", "-xc"], ["c++", "-std=c++11", "-xc++"]:
         call(*words, "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", header)
 
 
+@full
+@needs_toolkit
+def test_cuda_stages_say_that_they_have_no_library(tmp_path):
+    stages = compile_model(MODEL, tmp_path, *CUDA)
+    with pytest.raises(AssertionError, match="CUDA stages cannot be embedded"):
+        build_library(stages)
+
+
 # ---- What users start from ----
+
+CPP_PROJECT = """
+cmake_minimum_required(VERSION 3.20)
+project(user CXX)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_subdirectory(stages)
+add_executable(user user.cpp)
+target_link_libraries(user PRIVATE pipecc_model)
+"""
+CPP_PROGRAM = """
+#include <iostream>
+#include <pipecc.h>
+#include <vector>
+
+int main()
+{
+    std::vector<float> x(8 * 5, 1);
+    std::vector<int64_t> label(8);
+    PipeccInput inputs[] = {{"x", PIPECC_F32, &x[0], 40}, {"label", PIPECC_I64, &label[0], 8}};
+    for (int threads : {1, 1, 2}) {
+        Pipecc *pipecc = pipecc_create(0, threads);
+        std::cout << pipecc_step(pipecc, inputs, 2, nullptr) << pipecc_last_error() << "\\n";
+        pipecc_destroy(pipecc);
+    }
+}
+"""
+
+
+@full
+@needs_cpp
+def test_a_cpp_project_with_a_bf16_model(tmp_path):
+    compile_model(MODEL, tmp_path, "--precision", "bf16")
+    (tmp_path / "CMakeLists.txt").write_text(CPP_PROJECT)
+    (tmp_path / "user.cpp").write_text(CPP_PROGRAM)
+    call("cmake", "-S", tmp_path, "-B", tmp_path / "build")
+    call("cmake", "--build", tmp_path / "build", "--target", "user")
+    assert call(tmp_path / "build" / "bin" / "user").startswith(f"0\n0\n{BROKEN}a bf16 model must")
 
 
 def test_the_example_learns_and_so_does_the_manuals_python(tmp_path):
@@ -421,6 +475,7 @@ def test_the_example_learns_and_so_does_the_manuals_python(tmp_path):
     pipecc(example / "spirals.json", "-o", stages)
     call("cmake", "-S", example, "-B", build, f"-DSTAGES={stages}")
     call("cmake", "--build", build, "--target", "train")
+    assert "libdnnl" not in call("ldd", build / "train")
     output = call(build / "train", tmp_path / "weights.safetensors")
     assert float(re.search(r"accuracy (\S+)%", output)[1]) > 98
     assert tensor_files.load(tmp_path / "weights.safetensors")["fc3.weight"].shape == (3, 64)

@@ -24,7 +24,7 @@ def build_host(folder):
     package = (PIPECC.parent / "pipeccConfig.cmake").read_text()
     sanitizers = re.findall(r"-f[^;\"]+", re.search(r"PIPECC_LINK_FLAGS .*", package)[0])
     source = Path(__file__).with_name("embedding_host.c")
-    flags = ["-D_GNU_SOURCE", f"-I{ROOT}", *sanitizers]
+    flags = ["-D_GNU_SOURCE", "-fopenmp", f"-I{ROOT}", *sanitizers]
     call(COMPILER, *flags, source, "-o", folder / "host", "-ldl", "-lm")
     return folder / "host"
 

@@ -211,6 +211,18 @@ static void step_in_fork(void)
     waitpid(child, NULL, 0);
 }
 
+static void step_in_four_threads(void)
+{
+    Arrays given = read_arrays();
+#pragma omp parallel num_threads(4)
+    {
+        PipeccStatus status = CALL(pipecc_step)(pipecc, given.inputs, given.count, NULL);
+#pragma omp single
+        answer(status);
+    }
+    write_back(&given);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -229,6 +241,7 @@ int main(int argc, char **argv)
         {"be_unusual", be_unusual},
         {"change_folder", change_folder},
         {"step_in_fork", step_in_fork},
+        {"step_in_four_threads", step_in_four_threads},
     };
     library = dlopen(argv[1], RTLD_NOW);
     if (!library) {
