@@ -150,6 +150,10 @@ void emit_summary(const Program *program, const char *folder)
     for (int i = 0; i < model->n_notes; i++)
         printf("  %s\n", model->notes[i]);
     print_table(program);
+    if (model->loss && program->n_stages > 1 && program->microbatches == 1 &&
+        program->schedule->delay == DELAY_NONE)
+        puts("  with one microbatch the stages take turns; a smaller --microbatch lets them "
+             "overlap");
     printf("  %s%ssee %s/" REPORT_FILE "\n", model->loss ? prediction_text(program) : "",
            model->loss ? "; " : "", folder);
 }

@@ -8,6 +8,15 @@
 #include "pipecc_math.h"
 #include "pipecc_rt.h"
 
+/* glibc has vector forms of these, good to 4 ulp, but declares them only under -ffast-math. */
+#if defined(__x86_64__) && !defined(__clang__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
+__attribute__((simd("notinbranch"))) float acosf(float), acoshf(float), asinf(float), asinhf(float),
+    atanf(float), atanhf(float), cbrtf(float), cosf(float), coshf(float), erfcf(float), sinf(float),
+    sinhf(float), tanf(float), atan2f(float, float), hypotf(float, float), powf(float, float);
+/* GCC would merge a sine and a cosine of one value into a call that has no vector form. */
+#define cosf(x) cosf((x) + 0.0F)
+#endif
+
 #define RT_ALIGNED _Alignas(RT_ALIGNMENT)
 
 /* Kept apart, a kernel has its name in a profile and a routine is quick to compile. */

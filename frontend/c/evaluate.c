@@ -275,7 +275,7 @@ static void check_override(const Builder *b, const Function *function, const Fun
 
 static Type broadcast_all(Builder *b, int count, Node *const *values)
 {
-    Type type = {F32};
+    Type type = {.element = F32};
     for (int i = 0; i < count; i++)
         type = ir_broadcast_type(b, type, values[i]->type);
     return type;
@@ -325,6 +325,7 @@ static Node *call_function(Evaluation *evaluation, const Syntax *at, Function *f
     function->running = true;
     run(&frame, body);
     function->running = false;
+    REQUIRE(frame.returned.variables);
     Node *result = frame.returned.variables[frame.n_variables - 1];
     return overridden ? with_overrides(b, function, result, inputs) : result;
 }

@@ -189,7 +189,7 @@ static Node *pow_grad(Builder *b, Node *y, Node *dy, int input)
     return ir_mask(b, ir_unary(b, &op_not, is_zero), gradient);
 }
 
-/* The usual exponents become products and roots, which vectorise. */
+/* The usual exponents become products and roots, which are faster. */
 Node *ir_power(Builder *b, Node *base, Node *exponent)
 {
     bool real = base->type.element == F32 && exponent->type.rank <= base->type.rank;
@@ -224,11 +224,13 @@ const Op op_pow = {.name = "Pow",
                    .build = pow_build,
                    .formula = &pow_formula,
                    .grad = pow_grad,
-                   .cost = 300};
+                   .cost = LIBRARY_COST};
 
 FORMULA(one_minus_power, rt_one_minus_power(a, b), 0);
-const Op op_one_minus_power = {
-    .name = "OneMinusPower", .kind = OP_MAP, .formula = &one_minus_power_formula, .cost = 300};
+const Op op_one_minus_power = {.name = "OneMinusPower",
+                               .kind = OP_MAP,
+                               .formula = &one_minus_power_formula,
+                               .cost = SCALAR_COST};
 
 static Node *fmod_grad(Builder *b, Node *y, Node *dy, int input)
 {
@@ -243,7 +245,7 @@ const Op op_fmod = {.name = "FMod",
                     .kind = OP_MAP,
                     .formula = &fmod_formula,
                     .grad = fmod_grad,
-                    .cost = LIBRARY_COST};
+                    .cost = SCALAR_COST};
 
 static void mod_build(Builder *b, Call *call)
 {

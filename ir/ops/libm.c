@@ -35,7 +35,7 @@ static Node *log10_slope(Builder *b, Node *x, Node *y)
 {
     return ir_div(b, ir_scalar(b, M_LOG10E), x);
 }
-UNARY_MAP(log10, "Log10", log10f(a), LIBRARY_COST);
+UNARY_MAP(log10, "Log10", log10f(a), SCALAR_COST);
 
 static Node *cbrt_slope(Builder *b, Node *x, Node *y)
 {
@@ -52,19 +52,19 @@ UNARY_MAP(erfc, "Erfc", erfcf(a), LIBRARY_COST);
 
 FORMULA(digamma, rt_digamma(a), 0);
 static const Op op_digamma = {
-    .name = "Digamma", .kind = OP_MAP, .formula = &digamma_formula, .cost = LIBRARY_COST};
+    .name = "Digamma", .kind = OP_MAP, .formula = &digamma_formula, .cost = SCALAR_COST};
 
 static Node *lgamma_slope(Builder *b, Node *x, Node *y)
 {
     return ir_unary(b, &op_digamma, x);
 }
-UNARY_MAP(lgamma, "LogGamma", lgammaf(a), LIBRARY_COST);
+UNARY_MAP(lgamma, "LogGamma", lgammaf(a), SCALAR_COST);
 
 static Node *tgamma_slope(Builder *b, Node *x, Node *y)
 {
     return ir_mul(b, y, ir_unary(b, &op_digamma, x));
 }
-UNARY_MAP(tgamma, "Gamma", tgammaf(a), LIBRARY_COST);
+UNARY_MAP(tgamma, "Gamma", tgammaf(a), SCALAR_COST);
 
 static Node *trunc_slope(Builder *b, Node *x, Node *y)
 {

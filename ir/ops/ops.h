@@ -105,8 +105,9 @@ bool is_weights(const Node *node);
     }                                                                                              \
     static const Formula name##_formula = {#real, #whole, name##_real, name##_whole}
 
-/* The cost of a map that calls the C library, and so does not vectorise. */
-#define LIBRARY_COST 200
+/* Of a map that calls the C library: a function that pipecc_kernel.h has a vector form of, or not.
+ */
+enum { LIBRARY_COST = 40, SCALAR_COST = 200 };
 
 /* Defines op_NAME, a map of one float. Its gradient comes from NAME_slope(b, x, y). */
 #define UNARY_MAP(op, title, expression, additions)                                                \
