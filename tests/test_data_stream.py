@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -43,6 +44,10 @@ def batch(start, end):
     """In other types than the model's."""
     x, label = MODEL.data["x"][start:end], MODEL.data["label"][start:end]
     return tensor_files.encode({"x": x.astype(np.uint8), "label": label.astype(np.int32)})
+
+
+MISSHAPEN = tensor_files.encode({"x": np.zeros((BATCH, 2), np.uint8)})
+MISNAMED = batch(0, BATCH).replace(b"label", b"lable")
 
 
 def uneven_batches():
@@ -130,8 +135,11 @@ def test_steps_end_the_run_before_the_stream_does(stages, tmp_path):
         (batch(0, BATCH)[:-1], [], ["batch 2", "cut short"]),
         (b"epoch 2 starts\n", [], ["batch 2", "standard error"]),
         (b"", ["--steps", 5], ["step 2 of 5"]),
+        (MISSHAPEN + batch(0, BATCH), [], ["batch 2", "x", WIDTH, "weights were saved"]),
+        (MISNAMED, [], ["batch 2", "did you mean 'lable'"]),
+        (batch(0, BATCH).replace(b'"I32"', b'"I64"'), [], ["batch 2", "label", "does not match"]),
     ],
-    ids=["cut", "printed", "short"],
+    ids=["cut", "printed", "short", "shape", "name", "header"],
 )
 def test_stream_that_breaks_off_fails_but_keeps_its_training(stages, tmp_path, rest, flags, words):
     assert_mentions(feed(stages, tmp_path, batch(0, 2 * BATCH) + rest, *flags, status=1), *words)
@@ -142,8 +150,8 @@ def test_stream_that_breaks_off_fails_but_keeps_its_training(stages, tmp_path, r
     "blob, flags, words",
     [
         (b"", [], ["0 rows"]),
-        (tensor_files.encode({"x": np.zeros((8, 2), np.uint8)}), [], ["batch 1", "x", WIDTH]),
-        (batch(0, 8).replace(b"label", b"lable"), [], ["did you mean 'lable'"]),
+        (MISSHAPEN, [], ["batch 1", "x", WIDTH]),
+        (MISNAMED, [], ["did you mean 'lable'"]),
         (b"", ["--epochs", 2], ["epochs"]),
     ],
     ids=["empty", "shape", "name", "epochs"],
@@ -170,6 +178,17 @@ def test_signal_ends_the_wait_for_a_batch(stages, tmp_path):
     assert_trained(stages, tmp_path, len(logged_losses(tmp_path / "log.jsonl")))
 
 
+def test_signal_while_rows_are_being_dealt_out(stages, tmp_path):
+    """The write returns while the run is still reading, which must end before anything is freed."""
+    fifo, words = tmp_path / "fifo", stream_words(stages, tmp_path)
+    os.mkfifo(fifo)
+    for _ in range(4):
+        with started(*FROM_FILE, fifo, *words) as run, open(fifo, "wb", buffering=0) as pipe:
+            pipe.write(batch(0, 6 * BATCH))
+            run.send_signal(signal.SIGTERM)
+            finish(run, 128 + signal.SIGTERM)
+
+
 @needs_toolkit
 @pytest.mark.full
 def test_stream_feeds_cuda_stages(tmp_path):
@@ -178,3 +197,32 @@ def test_stream_feeds_cuda_stages(tmp_path):
     with machine(devices=ENOUGH_DEVICES):
         feed(stages, tmp_path, uneven_batches())
         assert_trained(stages, tmp_path, STEPS)
+
+
+def assert_outlasts_a_pause(folder, *flags):
+    """On GPUs, whose stages take any long time without progress for a hang."""
+    stages = compile_model(MODEL, folder, *CUDA, "--cuts", "b")
+    fifo, words = folder / "fifo", stream_words(stages, folder)
+    os.mkfifo(fifo)
+    with machine():
+        with started(*FROM_FILE, fifo, *words, *flags, env={"PIPECC_TIMEOUT": "6"}) as run:
+            with open(fifo, "wb", buffering=0) as pipe:
+                pipe.write(batch(0, 6 * BATCH))
+                await_in_run(run, lambda: logged_lines(folder / "log.jsonl"))
+                with pytest.raises(subprocess.TimeoutExpired):
+                    run.wait(11)
+                pipe.write(batch(6 * BATCH, 8 * BATCH))
+            finish(run)
+        assert_trained(stages, folder, 8)
+
+
+@needs_toolkit
+@pytest.mark.full
+def test_pause_in_the_stream_is_no_stall(tmp_path):
+    assert_outlasts_a_pause(tmp_path)
+
+
+@needs_toolkit
+@pytest.mark.full
+def test_pause_in_the_stream_is_no_stall_under_mpi(mpi, here, tmp_path):
+    assert_outlasts_a_pause(tmp_path, *here)

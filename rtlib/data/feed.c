@@ -10,16 +10,19 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "rtlib/attempt.h"
+#include "rtlib/control.h"
 #include "rtlib/data/columns.h"
 
 #define MAX_FILE_BYTES (INT64_C(1) << 36)
 #define CHUNK_BYTES (1 << 20) /* the most that Linux lets a user's pipe hold, by default */
+#define PATIENCE_MILLISECONDS 500
 
 struct RtFeed {
     const RtPlan *plan;
     int interruption;
     bool mid_way;
-    RtText fault;
+    RtMessage fault;
 
     char *buffer;
     int64_t capacity, start, end; /* the bytes from `start` to `end` are read and not yet used */
@@ -39,9 +42,10 @@ static void make_room(RtFeed *feed, int64_t size)
     memmove(feed->buffer, feed->buffer + feed->start, feed->end);
     feed->start = 0;
     feed->capacity = rt_most(feed->capacity, size);
-    feed->buffer = realloc(feed->buffer, feed->capacity); /* NOLINT: a failure ends the process */
-    if (!feed->buffer)
+    char *grown = realloc(feed->buffer, feed->capacity);
+    if (!grown)
         rt_fail("%s needs %s of memory", feed->label.text, rt_bytes_text(size).text);
+    feed->buffer = grown;
 }
 
 /* The next `size` bytes, which stay unused. NULL if the end comes first. */
@@ -51,7 +55,8 @@ static const char *look(RtFeed *feed, int64_t size)
     while (feed->end - feed->start < size) {
         struct pollfd sources[] = {{STDIN_FILENO, .events = POLLIN},
                                    {feed->interruption, .events = POLLIN}};
-        if (poll(sources, 2, -1) < 0)
+        rt_control_note_progress(); /* a wait for the writer, however long, is no stall */
+        if (poll(sources, 2, PATIENCE_MILLISECONDS) <= 0)
             continue;
         if (sources[1].revents)
             return NULL;
@@ -97,34 +102,40 @@ static void find_arrays(RtFeed *feed)
     feed->rows_used = 0;
 }
 
+/* Leaves no file open at a clean end, and fails at any other. */
+static void open_next_file(void *context)
+{
+    RtFeed *feed = context;
+    int64_t size;
+    /* Values can look like the start of a header, but not like a whole one that lists some. */
+    while ((size = measure_file(feed)) < 0 && feed->mid_way)
+        feed->start++;
+    feed->mid_way = false;
+    if (size < 0)
+        rt_fail("%s: is not safetensors\n"
+                "  note: the program that writes the batches must print to standard error",
+                feed->label.text);
+    if (size > MAX_FILE_BYTES)
+        rt_fail("%s: is larger than the limit of 64 GiB", feed->label.text);
+
+    const char *bytes = size > 0 ? look(feed, size) : NULL;
+    if (!bytes && feed->end > feed->start)
+        rt_fail("%s: is cut short", feed->label.text);
+    if (!bytes)
+        return;
+    feed->file = rt_safetensors_read(feed->label.text, bytes, size);
+    feed->start += size;
+    find_arrays(feed);
+}
+
+/* A fault only ends the stream, so that the training so far is saved. */
 static bool next_file(RtFeed *feed)
 {
     rt_safetensors_close(&feed->file);
     feed->file = (RtSafetensors){0};
     feed->label = (RtText){""};
     rt_text_append(&feed->label, "standard input, batch %" PRId64, ++feed->n_files);
-    int64_t size;
-    /* Values can look like the start of a header, but not like a whole one that lists some. */
-    while ((size = measure_file(feed)) < 0 && feed->mid_way)
-        feed->start++;
-    feed->mid_way = false;
-
-    const char *bytes = size > 0 && size <= MAX_FILE_BYTES ? look(feed, size) : NULL;
-    if (bytes) {
-        feed->file = rt_safetensors_read(feed->label.text, bytes, size);
-        feed->start += size;
-        find_arrays(feed);
-    } else if (size < 0) {
-        rt_text_append(&feed->fault,
-                       "%s: is not safetensors\n"
-                       "  note: the program that writes the batches must print to standard error",
-                       feed->label.text);
-    } else if (feed->end > feed->start) {
-        rt_text_append(&feed->fault, "%s: %s", feed->label.text,
-                       size > MAX_FILE_BYTES ? "is larger than the limit of 64 GiB"
-                                             : "is cut short");
-    }
-    return bytes != NULL;
+    return rt_attempt(open_next_file, feed, &feed->fault) && feed->file.tensors;
 }
 
 int64_t rt_feed_read(RtFeed *feed, int64_t rows, char *batch, const int64_t *offsets)

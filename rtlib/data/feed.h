@@ -12,7 +12,7 @@ RtFeed *rt_feed_open(const RtPlan *plan, bool mid_way);
 void rt_feed_close(RtFeed *feed);
 
 /* Converts the next rows of each input to batch + offsets[input]. Returns how many there were,
- * which is fewer than `rows` only at the end. Rows that do not suit the model end the run. */
+ * which is fewer than `rows` only at the end. A file that does not suit the model is an end. */
 int64_t rt_feed_read(RtFeed *feed, int64_t rows, char *batch, const int64_t *offsets);
 /* From another thread: makes this the end. */
 void rt_feed_interrupt(RtFeed *feed);

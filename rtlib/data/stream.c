@@ -309,13 +309,13 @@ static void report_end(const RtStream *stream)
 
 void rt_stream_close(RtStream *stream)
 {
+    if (stream->feed) {
+        write_entry(stream->board, ENDED, 1);
+        rt_feed_interrupt(stream->feed);
+        pthread_join(stream->reader, NULL);
+        if (!rt_control_stopping())
+            report_end(stream);
+        rt_feed_close(stream->feed);
+    }
     free(stream->offsets);
-    if (!stream->feed)
-        return;
-    write_entry(stream->board, ENDED, 1);
-    rt_feed_interrupt(stream->feed);
-    pthread_join(stream->reader, NULL);
-    if (!rt_control_stopping())
-        report_end(stream);
-    rt_feed_close(stream->feed);
 }

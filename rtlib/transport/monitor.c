@@ -20,7 +20,8 @@ static struct {
     int rank, n_ranks;
     long timeout, most_silence;
     double last_beat;
-    long silence; /* beats since rank 0 was heard */
+    long silence;   /* beats since rank 0 was heard */
+    int64_t echoed; /* the part of rt_control_progress that is the others' */
     bool told_begun, left;
     atomic_bool stop_agreed, leaving;
 } self;
@@ -123,8 +124,10 @@ static void on_leaving(void *context, const RtNote *note, const void *body)
 static void on_echo(void *context, const RtNote *note, const void *body)
 {
     self.silence = 0;
-    if (note->numbers[0])
+    if (note->numbers[0]) {
+        self.echoed++;
         rt_control_note_progress();
+    }
 }
 
 static void on_freeze(void *context, const RtNote *note, const void *body)
@@ -145,8 +148,9 @@ static void on_end(void *context, const RtNote *note, const void *body)
 
 static void beat(void)
 {
+    int64_t progress = rt_network_progress() + rt_control_progress() - self.echoed;
     if (!self.left)
-        tell(0, RT_NOTE_BEAT, rt_network_progress(), rt_network_awaited());
+        tell(0, RT_NOTE_BEAT, progress, rt_network_awaited());
     if (self.rank == 0 && chief.n_left < self.n_ranks)
         check_members();
     if (self.rank != 0 && self.silence++ >= self.most_silence)
