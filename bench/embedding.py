@@ -26,15 +26,22 @@ Arrays = dict[str, np.ndarray]
 
 class Tensor(ctypes.Structure):
     _fields_ = [
-        *[("name", c_char_p), ("type", c_int), ("row_axis", c_int), ("rank", c_int)],
-        *[("dims", c_int64 * 8), ("count", c_int64)],
+        ("name", c_char_p),
+        ("type", c_int),
+        ("row_axis", c_int),
+        ("rank", c_int),
+        ("dims", c_int64 * 8),
+        ("count", c_int64),
     ]
 
 
 class Model(ctypes.Structure):
     _fields_ = [
-        *[("name", c_char_p), ("batch", c_int64), ("learning_rate", c_double)],
-        *[("counts", c_int * 3), ("step_inputs", POINTER(Tensor))],
+        ("name", c_char_p),
+        ("batch", c_int64),
+        ("learning_rate", c_double),
+        ("counts", c_int * 3),
+        ("step_inputs", POINTER(Tensor)),
     ]
 
 

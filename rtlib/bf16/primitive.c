@@ -12,6 +12,7 @@ enum { LEAST_GROUP = 16 }; /* channels */
 
 struct RtPrimitive {
     dnnl_primitive_t code;
+    int threads; /* that its work space is sized for */
     dnnl_exec_arg_t arguments[N_ARGUMENTS];
     const_dnnl_memory_desc_t orders[N_ARGUMENTS];
     RtPrimitive *packer, *unpacker; /* of the second operand and the result, where they need one */
@@ -25,7 +26,6 @@ typedef struct {
 
 static dnnl_engine_t engine;
 static dnnl_stream_t stream;
-static int engine_threads; /* which a primitive sizes its work space for */
 
 static void check(dnnl_status_t status)
 {
@@ -73,6 +73,7 @@ static dnnl_primitive_attr_t new_attributes(bool adds)
 static RtPrimitive *instantiate(const_dnnl_primitive_desc_t description, const int *roles)
 {
     RtPrimitive *primitive = rt_allocate(1, sizeof *primitive);
+    primitive->threads = omp_get_max_threads();
     check(dnnl_primitive_create(&primitive->code, description));
     check(dnnl_primitive_get_primitive_desc(primitive->code, &description));
     for (int i = 0; i < N_ARGUMENTS; i++) {
@@ -172,7 +173,6 @@ static RtPrimitive *choose(const RtRecipe *recipe, const_dnnl_memory_desc_t firs
 RtPrimitive *rt_primitive_make(const RtRecipe *recipe)
 {
     if (!engine) {
-        engine_threads = omp_get_max_threads();
         check(dnnl_engine_create(&engine, dnnl_cpu, 0));
         check(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
     }
@@ -200,9 +200,9 @@ static void execute(const RtPrimitive *primitive, const void *first, const void 
                     void *result)
 {
     static RtRoom room;
-    if (omp_get_max_threads() != engine_threads)
+    if (omp_get_max_threads() != primitive->threads)
         rt_fail("a bf16 model must keep the threads that it first had in this process: %d, not %d",
-                engine_threads, omp_get_max_threads());
+                primitive->threads, omp_get_max_threads());
     void *addresses[N_ARGUMENTS] = {(void *)first, (void *)second, result,
                                     rt_room(&room, bytes_of(primitive, WORK_SPACE))};
     for (int i = 0; i < N_ARGUMENTS; i++)
