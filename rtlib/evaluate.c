@@ -21,9 +21,7 @@ static void add_step(void *context, int group, int64_t step, const float *totals
 
 static Totals add_processes(RtProcess *process, Totals own)
 {
-    Totals *shares = rt_allocate(process->place.n_ranks, sizeof *shares), sum = {0};
-    shares[process->place.rank] = own;
-    rt_all_gather(process->transport, &process->everyone, shares, sizeof *shares);
+    Totals *shares = rt_process_gather(process, &own, sizeof own), sum = {0};
     for (int rank = 0; rank < process->place.n_ranks; rank++)
         for (int i = 0; i < RT_TOTALS; i++)
             sum.values[i] += shares[rank].values[i];

@@ -80,22 +80,31 @@ void rt_files_check_writable(const char *writer, const char *path, bool streamed
     }
 }
 
-static void check_output(const RtPlan *plan, const RtOptions *options, const char *flag,
-                         const char *path, bool streamed)
+typedef struct {
+    const char *flag, *path; /* no path if the run does not write it */
+    bool streamed;           /* written in place, and not replaced as a whole */
+} Output;
+
+static void check_output(const RtPlan *plan, const RtOptions *options, const Output *output)
 {
+    const char *flag = output->flag, *path = output->path;
     if (!path)
         return;
     check_spares_data(plan, flag, path, "--data", &options->data);
     check_spares_data(plan, flag, path, "--eval-data", &options->eval_data);
     check_spares(flag, path, "--init", options->init && same_file(path, options->init));
-    rt_files_check_writable(flag, path, streamed);
+    rt_files_check_writable(flag, path, output->streamed);
 }
 
-static void check_apart(const char *flag, const char *path, const char *other_flag,
-                        const char *other)
+/* Devices and pipes do not count here either. */
+static void check_apart(const Output *one, const Output *other)
 {
-    if (path && strcmp(resolve(path).text, resolve(other).text) == 0)
-        rt_fail("%s: %s and %s name the same file", path, flag, other_flag);
+    struct stat status;
+    if (!one->path || !other->path || (stat(one->path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return;
+    if (same_file(one->path, other->path) ||
+        strcmp(resolve(one->path).text, resolve(other->path).text) == 0)
+        rt_fail("%s: %s and %s name the same file", one->path, one->flag, other->flag);
 }
 
 void rt_files_check(const RtPlan *plan, const RtOptions *options, const char *folder)
@@ -103,20 +112,25 @@ void rt_files_check(const RtPlan *plan, const RtOptions *options, const char *fo
     /* First, since the other files may well go into it. */
     if (options->checkpoint && !rt_files_make_folder(options->checkpoint))
         rt_fail("%s: cannot write checkpoints there: %m", options->checkpoint);
-    check_output(plan, options, "--predict", options->predict, false);
-    check_output(plan, options, "--log", options->log, true);
-    if (options->predict)
-        return;
-    RtPath save = options->save ? rt_files_join("", options->save)
-                                : rt_files_new_name(folder, "weights", false);
-    check_output(plan, options, "--save", save.text, false);
-    check_apart("--log", options->log, "--save", save.text);
-    if (!options->eval_every)
-        return;
-    RtPath best = rt_files_best(options, folder, false);
-    check_output(plan, options, "--save-best", best.text, false);
-    check_apart("--log", options->log, "--save-best", best.text);
-    check_apart("--save", save.text, "--save-best", best.text);
+    bool saves = !options->predict, saves_best = saves && options->eval_every;
+    RtPath save = {""}, best = {""};
+    if (saves)
+        save = options->save ? rt_files_join("", options->save)
+                             : rt_files_new_name(folder, "weights", false);
+    if (saves_best)
+        best = rt_files_best(options, folder, false);
+    const Output outputs[] = {
+        {"--predict", options->predict, false},
+        {"--log", options->log, true},
+        {"--trace", options->trace, true},
+        {"--save", saves ? save.text : NULL, false},
+        {"--save-best", saves_best ? best.text : NULL, false},
+    };
+    for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++) {
+        check_output(plan, options, &outputs[i]);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            check_apart(&outputs[earlier], &outputs[i]);
+    }
 }
 
 RtPath rt_files_new_name(const char *folder, const char *stem, bool reserve)

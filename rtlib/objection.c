@@ -31,10 +31,7 @@ void rt_object(const char *format, ...)
 
 static void take_first_objection(RtProcess *process)
 {
-    RtMessage *all = rt_allocate(process->place.n_ranks, sizeof *all);
-    RT_ON_FAILURE(free, all);
-    all[process->place.rank] = objection;
-    rt_all_gather(process->transport, &process->everyone, all, sizeof *all);
+    RtMessage *all = rt_process_gather(process, &objection, sizeof objection);
     for (int rank = process->place.n_ranks - 1; rank >= 0; rank--)
         if (all[rank].text[0])
             objection = all[rank];

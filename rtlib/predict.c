@@ -60,7 +60,7 @@ static void write_output(const RtDownload *download, const void *values, double 
     int output = download->index;
     const RtType *type = &process->plan->outputs[output].type;
     int axis = process->plan->outputs[output].row_axis;
-    int width = rt_format_size(rt_format_of(type->element));
+    int width = rt_element_size(type->element);
     int64_t first = rt_data_first_row(data, download->step, download->microbatch);
     if (axis < 0) {
         if (first == 0)

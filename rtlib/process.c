@@ -77,13 +77,20 @@ static void hold_groups(RtProcess *process)
     }
 }
 
+void *rt_process_gather(const RtProcess *process, const void *own, int64_t size)
+{
+    char *all = rt_allocate(process->place.n_ranks, size);
+    RT_ON_FAILURE(free, all);
+    memcpy(all + process->place.rank * size, own, size);
+    rt_all_gather(process->transport, &process->everyone, all, size);
+    return all;
+}
+
 void rt_process_agree(RtProcess *process, uint64_t number, const char *what)
 {
     if (!process->place.networked)
         return;
-    uint64_t *numbers = rt_allocate(process->place.n_ranks, sizeof *numbers);
-    numbers[process->place.rank] = number;
-    rt_all_gather(process->transport, &process->everyone, numbers, sizeof *numbers);
+    uint64_t *numbers = rt_process_gather(process, &number, sizeof number);
     for (int rank = 1; rank < process->place.n_ranks; rank++)
         if (numbers[rank] != numbers[0])
             rt_fail("%s and %s differ in %s\n"
@@ -94,10 +101,7 @@ void rt_process_agree(RtProcess *process, uint64_t number, const char *what)
 
 void rt_process_tell(RtProcess *process, void *bytes, int64_t size)
 {
-    char *all = rt_allocate(process->place.n_ranks, size);
-    RT_ON_FAILURE(free, all);
-    memcpy(all, bytes, size);
-    rt_all_gather(process->transport, &process->everyone, all, size);
+    void *all = rt_process_gather(process, bytes, size);
     memcpy(bytes, all, size);
     free(all);
 }

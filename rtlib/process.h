@@ -51,6 +51,9 @@ void rt_process_close(RtProcess *process);
 /* Back to how it was opened: no steps, and weights and moments of zero. */
 void rt_process_reset(RtProcess *process);
 
+/* Every process calls it together, and gets the bytes of all by rank. Release them with free. */
+void *rt_process_gather(const RtProcess *process, const void *own, int64_t size);
+
 /* Every process calls it together. Under MPI, where each has its own flags and files, it ends the
  * run unless all give the same number. */
 void rt_process_agree(RtProcess *process, uint64_t number, const char *what);

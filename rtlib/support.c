@@ -1,6 +1,7 @@
-/* Memory and short texts for the rest of the runtime. */
+/* Memory, short texts and threads for the rest of the runtime. */
 #include "rtlib/support.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,6 +84,15 @@ void *rt_map(int64_t bytes, const char *purpose)
 void rt_unmap(void *memory, int64_t bytes)
 {
     munmap(memory, rt_most(bytes, 1));
+}
+
+pthread_t rt_start_thread(void *(*work)(void *context), void *context)
+{
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, work, context);
+    if (errno)
+        rt_fail("cannot start a thread: %m");
+    return thread;
 }
 
 int rt_first_rank(const RtPlan *plan, int stage)

@@ -2,7 +2,17 @@
 #ifndef RTLIB_SUPPORT_H
 #define RTLIB_SUPPORT_H
 
+#include <pthread.h>
+
 #include "rtlib/pipecc_rt.h"
+
+/* Compiles a function for each width of vectors. Clang 14 exports the clones' resolver, so even
+ * static functions need names of their own. */
+#ifdef __x86_64__
+#define RT_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define RT_CLONED
+#endif
 
 /* Text returned by value, for use within one message. */
 typedef struct {
@@ -24,6 +34,8 @@ char *rt_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Zeroed, in huge pages where it can be, for tensors. `purpose` is what "needs" it in a message. */
 void *rt_map(int64_t bytes, const char *purpose);
 void rt_unmap(void *memory, int64_t bytes);
+
+pthread_t rt_start_thread(void *(*work)(void *context), void *context);
 
 /* With stage == plan->n_stages, the number of processes. */
 int rt_first_rank(const RtPlan *plan, int stage);

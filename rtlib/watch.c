@@ -28,14 +28,9 @@ static int64_t count_of(const RtWatched *watched)
     return rt_extent(watched->type.rank, watched->type.dims, 1);
 }
 
-static int width_of(const RtType *type)
-{
-    return rt_format_size(rt_format_of(type->element));
-}
-
 static int stored_width(const RtWatched *watched)
 {
-    return watched->narrow ? (int)sizeof(uint16_t) : width_of(&watched->type);
+    return watched->narrow ? (int)sizeof(uint16_t) : rt_element_size(watched->type.element);
 }
 
 /* The furthest that its elements lie from the first in one direction, in bytes. */
@@ -50,7 +45,7 @@ static int64_t reach(const RtWatched *watched, int direction)
 /* In row-major order, with bf16 widened. Release it with free. */
 static char *gather(const RtWatched *watched, const char *first)
 {
-    int width = width_of(&watched->type), stored = stored_width(watched);
+    int width = rt_element_size(watched->type.element), stored = stored_width(watched);
     int64_t count = count_of(watched), index[RT_MAX_RANK] = {0}, offset = 0;
     char *values = rt_allocate(count, width);
     for (int64_t i = 0; i < count; i++) {
@@ -72,7 +67,7 @@ static Class classify(const RtWatched *watched, const char *values, int64_t inde
         return (unsigned char)values[index] > 1 ? POISON : FINITE;
     uint32_t bits;
     float real;
-    memcpy(&bits, values + index * width_of(&watched->type), sizeof bits);
+    memcpy(&bits, values + index * rt_element_size(watched->type.element), sizeof bits);
     memcpy(&real, &bits, sizeof real);
     if (bits == (watched->narrow ? RT_POISON << 16 : RT_POISON))
         return POISON;

@@ -70,11 +70,6 @@ static void store_default(const RtProcess *process, const RtTensor *tensor, floa
     rt_strided_store(tensor, group, sources[tensor->init], &draw);
 }
 
-static void read_floats(const void *array, int64_t first, int64_t count, float *values)
-{
-    rt_array_read(array, first, count, RT_F32, values);
-}
-
 typedef struct {
     int count;
     RtText text;
@@ -125,8 +120,7 @@ static bool find_tensor(const RtPlan *plan, const RtSafetensors *file, int index
     for (int i = 0; !found && i < plan->n_aliases; i++)
         found = plan->aliases[i].tensor == index &&
                 rt_safetensors_find(file, plan->aliases[i].name, array);
-    if (found && (array->rank != type->rank ||
-                  memcmp(array->dims, type->dims, type->rank * sizeof *type->dims) != 0))
+    if (found && !rt_array_has_shape(array, type))
         rt_fail("%s: tensor '%s' is %s, but the model needs %s", file->path, array->name,
                 rt_array_text(array).text, rt_type_text(type, NULL).text);
     return found;
@@ -206,7 +200,7 @@ static void fill_tensor(const RtProcess *process, const RtWeightFiles *files, in
         file = &files->stored;
         find_tensor(process->plan, file, index, &array);
     }
-    rt_strided_store(tensor, group, read_floats, &array);
+    rt_strided_store_array(tensor, group, &array);
     rt_safetensors_evict(file);
 }
 

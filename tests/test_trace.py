@@ -112,6 +112,9 @@ def test_trace_spares_other_files(stages, model):
     assert_mentions(pipecc(*words, "--trace", data, status=1), "--trace", "--data")
     assert data.read_bytes() == before
     assert_mentions(pipecc(*words, "--trace", files / "no" / "trace", status=1), "cannot write")
+    best = "--eval-data", data, "--eval-every", 1, "--save-best", files / "best"
+    output = pipecc(*words, *best, "--trace", files / "best", status=1)
+    assert "--trace and --save-best name the same file" in output
 
 
 def fussy_model():

@@ -2,7 +2,6 @@
  * checkpoint is due, so the others have the answer before they can need it. */
 #include "rtlib/checkpoint/checkpoint.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <omp.h>
 #include <pthread.h>
@@ -110,9 +109,7 @@ static void start(RtCheckpoints *checkpoints, int64_t steps, const RtJournal *jo
     checkpoints->manifest.step = steps;
     checkpoints->manifest.best_loss = checkpoints->process->best_loss;
     checkpoints->journal = journal;
-    errno = pthread_create(&checkpoints->thread, NULL, write_snapshot, checkpoints);
-    if (errno)
-        rt_fail("cannot start a thread: %m");
+    checkpoints->thread = rt_start_thread(write_snapshot, checkpoints);
     checkpoints->has_thread = true;
 }
 

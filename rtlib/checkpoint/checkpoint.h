@@ -1,8 +1,8 @@
 /* When checkpoints are made. At the end of a step each process copies its share of the state and
  * trains on, while a thread sees it to the disk. One that falls due before the last is committed is
  * left out. Every process makes the same calls; without --checkpoint they do nothing. */
-#ifndef RTLIB_CHECKPOINT_H
-#define RTLIB_CHECKPOINT_H
+#ifndef RTLIB_CHECKPOINT_CHECKPOINT_H
+#define RTLIB_CHECKPOINT_CHECKPOINT_H
 
 #include "rtlib/report/journal.h"
 

@@ -1,6 +1,6 @@
 /* A checkpoint's manifest: JSON that says where the run stood, and which files hold its state. */
-#ifndef RTLIB_MANIFEST_H
-#define RTLIB_MANIFEST_H
+#ifndef RTLIB_CHECKPOINT_MANIFEST_H
+#define RTLIB_CHECKPOINT_MANIFEST_H
 
 #include <jansson.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 /* The state of training, as a checkpoint sees it: layers, each of which has an array for some of
  * the groups. Layer k holds the weights of k updates ago, and the last layers hold the optimizer's
  * moments. A layer is one file, keyed by the model's names. */
-#ifndef RTLIB_STATE_H
-#define RTLIB_STATE_H
+#ifndef RTLIB_CHECKPOINT_STATE_H
+#define RTLIB_CHECKPOINT_STATE_H
 
 #include "rtlib/checkpoint/manifest.h"
 #include "rtlib/process.h"

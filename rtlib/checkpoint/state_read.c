@@ -119,8 +119,7 @@ static int find_tensor(const Reading *reading, int layer, const RtTensor *tensor
             fail_for_model(reading, difference.text);
         }
     }
-    if (array->rank != type->rank ||
-        memcmp(array->dims, type->dims, type->rank * sizeof *type->dims) != 0) {
+    if (!rt_array_has_shape(array, type)) {
         rt_text_append(&difference, "its '%s' is %s, not %s", tensor->name,
                        rt_array_text(array).text, rt_type_text(type, NULL).text);
         fail_for_model(reading, difference.text);
@@ -187,11 +186,6 @@ static void check_position(const Reading *reading, const RtOptions *options, con
 
 /* ---- Loading ---- */
 
-static void read_floats(const void *array, int64_t first, int64_t count, float *values)
-{
-    rt_array_read(array, first, count, RT_F32, values);
-}
-
 static void lay_out(const Reading *reading, int layer, int group, float *strided)
 {
     const RtPlan *plan = reading->plan;
@@ -201,7 +195,7 @@ static void lay_out(const Reading *reading, int layer, int group, float *strided
             continue;
         RtArray array;
         int found = find_tensor(reading, layer, &plan->tensors[i], &array);
-        rt_strided_store(&plan->tensors[i], strided, read_floats, &array);
+        rt_strided_store_array(&plan->tensors[i], strided, &array);
         rt_safetensors_evict(&reading->files[found]);
     }
 }
@@ -258,8 +252,7 @@ static void check_and_load(RtProcess *process, const RtData *data)
     printf("resuming after step %" PRId64 ", from %s\n", process->updates, reading.path.text);
 
     for (int layer = 0; layer < rt_state_layers(plan); layer++)
-        if (reading.files[layer].mapping)
-            rt_safetensors_close(&reading.files[layer]);
+        rt_safetensors_close(&reading.files[layer]);
     free(reading.files);
     free(reading.paths);
     rt_manifest_free(&reading.manifest);

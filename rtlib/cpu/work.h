@@ -5,13 +5,6 @@
 #include "rtlib/pipecc_cpu.h"
 #include "rtlib/support.h"
 
-/* Clang 14 exports the clones' resolver, so even static functions need names of their own. */
-#ifdef __x86_64__
-#define RT_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define RT_CLONED
-#endif
-
 /* For short loops whose count is a constant once they are inlined. */
 #ifdef __clang__
 #define RT_UNROLLED _Pragma("clang loop unroll(full)")

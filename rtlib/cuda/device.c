@@ -80,10 +80,8 @@ static void add_up_needs(RtProcess *process, int n_gpus)
 {
     RtDevice *device = process->device;
     const RtPlace *place = &process->place;
-    int64_t *needs = rt_allocate(place->n_ranks, sizeof *needs);
-    needs[place->rank] = device->own_need =
-        rt_cuda_need(process, process->options->predict ? RT_PREDICT : RT_TRAIN);
-    rt_all_gather(process->transport, &process->everyone, needs, sizeof *needs);
+    device->own_need = rt_cuda_need(process, process->options->predict ? RT_PREDICT : RT_TRAIN);
+    int64_t *needs = rt_process_gather(process, &device->own_need, sizeof device->own_need);
     for (int rank = 0; rank < place->n_ranks; rank++) {
         /* GPUs are shared only in a run on one host, where a rank is an index on it. */
         if (n_gpus == place->host.count ? rank == place->rank

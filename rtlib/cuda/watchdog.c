@@ -51,9 +51,7 @@ RtWatchdog *rt_watchdog_start(void)
     RtWatchdog *watchdog = rt_allocate(1, sizeof *watchdog);
     watchdog->seconds = rt_control_timeout();
     sem_init(&watchdog->dismissed, 0, 0);
-    errno = pthread_create(&watchdog->thread, NULL, watch, watchdog);
-    if (errno)
-        rt_fail("cannot start a thread: %m");
+    watchdog->thread = rt_start_thread(watch, watchdog);
     return watchdog;
 }
 

@@ -24,7 +24,7 @@ int64_t rt_input_row_size(const RtInput *input)
 
 int64_t rt_input_row_bytes(const RtInput *input)
 {
-    return rt_input_row_size(input) * rt_format_size(rt_format_of(input->type.element));
+    return rt_input_row_size(input) * rt_element_size(input->type.element);
 }
 
 /* Axes of size 1 do not change where any element lies. */

@@ -3,7 +3,6 @@
  */
 #include "rtlib/data/stream.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -129,9 +128,7 @@ static void *read_batches(void *context)
 /* Every process brings a number and gets the largest. */
 static int64_t largest_of_all(RtProcess *process, int64_t number)
 {
-    int64_t *numbers = rt_allocate(process->place.n_ranks, sizeof *numbers);
-    numbers[process->place.rank] = number;
-    rt_all_gather(process->transport, &process->everyone, numbers, sizeof *numbers);
+    int64_t *numbers = rt_process_gather(process, &number, sizeof number);
     for (int rank = 0; rank < process->place.n_ranks; rank++)
         number = rt_most(number, numbers[rank]);
     free(numbers);
@@ -219,9 +216,7 @@ void rt_stream_start(RtStream *stream, RtProcess *process, int64_t first_step)
     if (first_step > 0)
         printf("the first batch on standard input is for step %" PRId64 "\n", first_step + 1);
     stream->feed = rt_feed_open(process->plan, process->options->resume);
-    errno = pthread_create(&stream->reader, NULL, read_batches, stream);
-    if (errno)
-        rt_fail("cannot start a thread: %m");
+    stream->reader = rt_start_thread(read_batches, stream);
 }
 
 /* ---- Steps ---- */

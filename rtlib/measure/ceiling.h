@@ -1,6 +1,6 @@
 /* The most that one process's threads can do while the others are as busy. */
-#ifndef RTLIB_CEILING_H
-#define RTLIB_CEILING_H
+#ifndef RTLIB_MEASURE_CEILING_H
+#define RTLIB_MEASURE_CEILING_H
 
 #include "rtlib/pipecc_rt.h"
 

@@ -1,6 +1,6 @@
 /* Brings lines of text from every process into a file that only rank 0 has, in bounded memory. */
-#ifndef RTLIB_COLLECT_H
-#define RTLIB_COLLECT_H
+#ifndef RTLIB_MEASURE_COLLECT_H
+#define RTLIB_MEASURE_COLLECT_H
 
 #include <stdio.h>
 

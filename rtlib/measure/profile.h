@@ -1,6 +1,6 @@
 /* What --profile prints: a tally's times beside the model's names and the machine's ceilings. */
-#ifndef RTLIB_PROFILE_H
-#define RTLIB_PROFILE_H
+#ifndef RTLIB_MEASURE_PROFILE_H
+#define RTLIB_MEASURE_PROFILE_H
 
 #include "rtlib/measure/ceiling.h"
 #include "rtlib/pipecc_rt.h"

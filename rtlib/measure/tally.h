@@ -1,7 +1,7 @@
 /* Adds up where a step's time goes, for --profile and for `pipecc profile`. The first has rank 0
  * print it. The second names a file in the stages' environment, which gets its lines. */
-#ifndef RTLIB_TALLY_H
-#define RTLIB_TALLY_H
+#ifndef RTLIB_MEASURE_TALLY_H
+#define RTLIB_MEASURE_TALLY_H
 
 #include <stdio.h>
 

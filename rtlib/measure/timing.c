@@ -125,9 +125,7 @@ void rt_timing_end_warm_up(void)
 
 static double idle_share(const RtProcess *process)
 {
-    Seconds *each = rt_allocate(process->place.n_ranks, sizeof *each);
-    each[process->place.rank] = timing.seconds;
-    rt_all_gather(process->transport, &process->everyone, each, sizeof *each);
+    Seconds *each = rt_process_gather(process, &timing.seconds, sizeof timing.seconds);
     double sum = 0;
     for (int rank = 0; rank < process->place.n_ranks; rank++)
         sum += each[rank].all > 0 ? each[rank].idle / each[rank].all : 1;

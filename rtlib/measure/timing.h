@@ -1,8 +1,8 @@
 /* Times a run: its idle share always, and a trace or a tally on request. A process's time
  * is a row of slices, each of which starts where the one before it ended. Outside rt_timing_start
  * and rt_timing_finish, nothing is measured. */
-#ifndef RTLIB_TIMING_H
-#define RTLIB_TIMING_H
+#ifndef RTLIB_MEASURE_TIMING_H
+#define RTLIB_MEASURE_TIMING_H
 
 #include "rtlib/process.h"
 

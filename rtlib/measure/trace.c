@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "rtlib/measure/collect.h"
 
@@ -28,35 +27,6 @@ struct RtTrace {
     RtSlice slices[];
 };
 
-static void check_differs(const RtTrace *trace, const char *flag, const char *path)
-{
-    struct stat ours, theirs;
-    if (path && fstat(fileno(trace->file), &ours) == 0 && S_ISREG(ours.st_mode) &&
-        stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
-        rt_fail("%s: --trace and %s name the same file", path, flag);
-}
-
-static void check_spares_data(const RtTrace *trace, const char *flag, const RtWords *sources)
-{
-    const char *path = trace->process->options->trace;
-    for (int i = 0; i < sources->count; i++)
-        if (rt_data_uses(trace->process->plan, sources->items[i], path))
-            rt_fail("%s: --trace and %s name the same file", path, flag);
-}
-
-/* It is opened to append, so that an earlier trace stays until there is a new one. */
-static void open_file(RtTrace *trace, const RtOptions *options)
-{
-    trace->file = fopen(options->trace, "ae");
-    if (!trace->file)
-        rt_fail("%s: cannot write it: %m", options->trace);
-    check_spares_data(trace, "--data", &options->data);
-    check_spares_data(trace, "--eval-data", &options->eval_data);
-    check_differs(trace, "--init", options->init);
-    check_differs(trace, "--save", options->save);
-    check_differs(trace, "--log", options->log);
-}
-
 RtTrace *rt_trace_open(const RtProcess *process)
 {
     if (!process->options->trace)
@@ -64,8 +34,12 @@ RtTrace *rt_trace_open(const RtProcess *process)
     int64_t capacity = rt_most(SLICES_OF_RUN / process->place.n_ranks, FEWEST_SLICES);
     RtTrace *trace = rt_allocate(1, sizeof *trace + capacity * sizeof(RtSlice));
     *trace = (RtTrace){process, .extent.steps = INT64_MAX, .capacity = capacity};
-    if (process->place.rank == 0)
-        open_file(trace, process->options);
+    if (process->place.rank != 0)
+        return trace;
+    /* To append, so that an earlier trace stays until there is a new one. */
+    trace->file = fopen(process->options->trace, "ae");
+    if (!trace->file)
+        rt_fail("%s: cannot write it: %m", process->options->trace);
     return trace;
 }
 
@@ -81,11 +55,10 @@ void rt_trace_add(RtTrace *trace, RtSlice slice)
 static void agree_on_extent(RtTrace *trace)
 {
     const RtProcess *process = trace->process;
-    Extent *own = &trace->extent, *all = rt_allocate(process->place.n_ranks, sizeof *all);
+    Extent *own = &trace->extent;
     gethostname(own->host, sizeof own->host - 1);
     own->origin = trace->count ? trace->slices[0].start : INFINITY;
-    all[process->place.rank] = *own;
-    rt_all_gather(process->transport, &process->everyone, all, sizeof *all);
+    Extent *all = rt_process_gather(process, own, sizeof *own);
     for (int rank = 0; rank < process->place.n_ranks; rank++) {
         own->steps = rt_least(own->steps, all[rank].steps);
         if (strcmp(own->host, all[rank].host) == 0)

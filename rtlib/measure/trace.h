@@ -1,7 +1,7 @@
 /* The file of --trace, in the JSON format that Perfetto and Chrome read. Each process keeps its
  * first slices, up to a bound, and rank 0 writes them all at the end. */
-#ifndef RTLIB_TRACE_H
-#define RTLIB_TRACE_H
+#ifndef RTLIB_MEASURE_TRACE_H
+#define RTLIB_MEASURE_TRACE_H
 
 #include "rtlib/measure/timing.h"
 

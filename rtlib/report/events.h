@@ -1,6 +1,6 @@
 /* Curves for TensorBoard: a new file of events in a folder, for each run and each resumption. */
-#ifndef RTLIB_EVENTS_H
-#define RTLIB_EVENTS_H
+#ifndef RTLIB_REPORT_EVENTS_H
+#define RTLIB_REPORT_EVENTS_H
 
 #include <stdint.h>
 

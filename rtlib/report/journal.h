@@ -1,7 +1,7 @@
 /* What becomes of each step's loss and gradient norm. Rank 0 gets the norm in shares, but waits for
  * none: it logs a step once all are there, and asks the run to stop if that step is not finite. */
-#ifndef RTLIB_JOURNAL_H
-#define RTLIB_JOURNAL_H
+#ifndef RTLIB_REPORT_JOURNAL_H
+#define RTLIB_REPORT_JOURNAL_H
 
 #include "rtlib/process.h"
 #include "rtlib/report/log.h"

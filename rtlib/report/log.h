@@ -1,7 +1,7 @@
 /* The file of --log, which gets a line of JSON for each step and each evaluation, and the curves of
  * --tensorboard. An earlier log stays intact until there is a line to write. */
-#ifndef RTLIB_LOG_H
-#define RTLIB_LOG_H
+#ifndef RTLIB_REPORT_LOG_H
+#define RTLIB_REPORT_LOG_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Shows training on standard output: a bar on a terminal, and an occasional line elsewhere. */
-#ifndef RTLIB_PROGRESS_H
-#define RTLIB_PROGRESS_H
+#ifndef RTLIB_REPORT_PROGRESS_H
+#define RTLIB_REPORT_PROGRESS_H
 
 #include "rtlib/pipecc_rt.h"
 

@@ -214,6 +214,12 @@ static bool holds_exactly(RtElement element, long double value)
     }
 }
 
+bool rt_array_has_shape(const RtArray *array, const RtType *type)
+{
+    return array->rank == type->rank &&
+           memcmp(array->dims, type->dims, type->rank * sizeof *type->dims) == 0;
+}
+
 void rt_array_check_size(const RtArray *array, int64_t size)
 {
     int64_t needed = rt_extent(array->rank, array->dims, array->format->size);

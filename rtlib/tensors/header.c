@@ -24,7 +24,7 @@ static char *lay_out(const char *path, int n_entries, const RtEntry *entries, in
     for (int width = sizeof(int64_t); width > 0; width /= 2) {
         for (int i = 0; i < n_entries; i++) {
             const RtType *type = &entries[i].type;
-            if (rt_format_size(rt_format_of(type->element)) != width)
+            if (rt_element_size(type->element) != width)
                 continue;
             starts[i] = end;
             end += rt_extent(type->rank, type->dims, width);

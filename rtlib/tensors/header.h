@@ -1,6 +1,6 @@
 /* The start of a safetensors file that is to be written. */
-#ifndef RTLIB_HEADER_H
-#define RTLIB_HEADER_H
+#ifndef RTLIB_TENSORS_HEADER_H
+#define RTLIB_TENSORS_HEADER_H
 
 #include "rtlib/pipecc_rt.h"
 

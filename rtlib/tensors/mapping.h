@@ -1,7 +1,7 @@
 /* A file that is mapped for reading. If it shrinks while it is in use, the run ends with a message
  * that names it, rather than with SIGBUS or with zeros in place of its bytes. */
-#ifndef RTLIB_MAPPING_H
-#define RTLIB_MAPPING_H
+#ifndef RTLIB_TENSORS_MAPPING_H
+#define RTLIB_TENSORS_MAPPING_H
 
 #include <sys/queue.h>
 

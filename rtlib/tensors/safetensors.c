@@ -12,7 +12,7 @@
 
 static const char *format_hint(const RtSafetensors *file)
 {
-    const char *start = file->mapping;
+    const char *start = file->bytes;
     bool gzip = memcmp(start, "\x1f\x8b", 2) == 0;
     bool idx = !start[0] && !start[1] && start[2] >= 0x08 && start[2] <= 0x0e;
     return gzip || idx ? "\n  note: give an IDX file as NAME=FILE, where NAME is the model's input"
@@ -39,7 +39,7 @@ static void read_header(RtSafetensors *file)
     if (file->size <= LENGTH_BYTES)
         rt_fail("%s: is not a safetensors file: it has only %" PRId64 " bytes", file->path,
                 file->size);
-    uint64_t length = header_length(file->mapping);
+    uint64_t length = header_length(file->bytes);
     if (length > MAX_HEADER_BYTES || (int64_t)length > file->size - LENGTH_BYTES)
         rt_fail("%s: is not a safetensors file, or is cut short: it has %" PRId64
                 " bytes and claims a header of %" PRIu64 "%s",
@@ -47,7 +47,7 @@ static void read_header(RtSafetensors *file)
     file->data_start = LENGTH_BYTES + length;
 
     json_error_t error;
-    file->tensors = parse_header(file->mapping, &error);
+    file->tensors = parse_header(file->bytes, &error);
     if (!json_is_object(file->tensors))
         rt_fail("%s: is not a safetensors file: its header is not a JSON object (%s)%s", file->path,
                 file->tensors ? "it is an array" : error.text, format_hint(file));
@@ -91,7 +91,7 @@ static RtArray read_entry(const RtSafetensors *file, const char *name, json_t *e
         rt_extent(array.rank, array.dims, rt_format_size(array.format)) != end - begin)
         rt_fail("%s: tensor '%s' is %s, which does not match the %lld bytes it has", file->path,
                 name, rt_array_text(&array).text, end - begin);
-    array.bytes = file->mapping + file->data_start + begin;
+    array.bytes = file->bytes + file->data_start + begin;
     return array;
 }
 
@@ -145,15 +145,15 @@ RtSafetensors rt_safetensors_read(const char *path, const char *bytes, int64_t s
 
 RtSafetensors rt_safetensors_open(const char *path)
 {
-    RtMapping *source = rt_mapping_open(path);
-    return read_file((RtSafetensors){path, source->bytes, source->size, .source = source});
+    RtMapping *mapping = rt_mapping_open(path);
+    return read_file((RtSafetensors){path, mapping->bytes, mapping->size, .mapping = mapping});
 }
 
 void rt_safetensors_close(RtSafetensors *file)
 {
     json_decref(file->tensors);
-    if (file->source)
-        rt_mapping_close(file->source);
+    if (file->mapping)
+        rt_mapping_close(file->mapping);
 }
 
 bool rt_safetensors_find(const RtSafetensors *file, const char *name, RtArray *array)
@@ -171,6 +171,6 @@ bool rt_safetensors_find(const RtSafetensors *file, const char *name, RtArray *a
 
 void rt_safetensors_evict(const RtSafetensors *file)
 {
-    rt_mapping_check(file->source);
-    madvise(file->source->bytes, file->size, MADV_DONTNEED);
+    rt_mapping_check(file->mapping);
+    madvise(file->mapping->bytes, file->size, MADV_DONTNEED);
 }

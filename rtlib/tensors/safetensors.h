@@ -1,6 +1,6 @@
 /* Reads a safetensors file in place. A file that is not sound ends the run when it is opened. */
-#ifndef RTLIB_SAFETENSORS_H
-#define RTLIB_SAFETENSORS_H
+#ifndef RTLIB_TENSORS_SAFETENSORS_H
+#define RTLIB_TENSORS_SAFETENSORS_H
 
 #include <jansson.h>
 
@@ -11,13 +11,14 @@
 
 typedef struct {
     const char *path;
-    const char *mapping;
+    const char *bytes;
     int64_t size, data_start;
-    json_t *tensors;   /* the header, less its metadata */
-    RtMapping *source; /* if it was opened by its path */
+    json_t *tensors;    /* the header, less its metadata */
+    RtMapping *mapping; /* if it was opened by its path */
 } RtSafetensors;
 
 RtSafetensors rt_safetensors_open(const char *path);
+/* Zeros stand for a file that is not open, which has no tensors and may be closed too. */
 void rt_safetensors_close(RtSafetensors *file);
 
 /* Whether the bytes start as such a file does. Its first RT_SAFETENSORS_START are enough to tell,

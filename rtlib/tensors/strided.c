@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rtlib/tensors/array.h"
-
 #define PIECE (1 << 20) /* floats */
 #define TILE_ROWS 32
 #define TILE_COLUMNS 240 /* not a power of two, so that a column spreads over the cache's sets */
@@ -104,6 +102,16 @@ void rt_strided_store(const RtTensor *tensor, float *group, RtSource *source, co
             for (int i = 0; i < tile.rows; i++)
                 strided[tile.row_offsets[i] + tile.column_offsets[j]] = values[i][j];
     }
+}
+
+static void read_floats(const void *array, int64_t first, int64_t count, float *values)
+{
+    rt_array_read(array, first, count, RT_F32, values);
+}
+
+void rt_strided_store_array(const RtTensor *tensor, float *group, const RtArray *array)
+{
+    rt_strided_store(tensor, group, read_floats, array);
 }
 
 /* `band` gets whole rows of tiles, from `first_row` on. */

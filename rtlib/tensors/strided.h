@@ -1,8 +1,8 @@
 /* Copies between a tensor's row-major order and the order that the compiler chose for it. */
-#ifndef RTLIB_STRIDED_H
-#define RTLIB_STRIDED_H
+#ifndef RTLIB_TENSORS_STRIDED_H
+#define RTLIB_TENSORS_STRIDED_H
 
-#include "rtlib/pipecc_rt.h"
+#include "rtlib/tensors/array.h"
 
 /* Gives the row-major elements from `first` on. Several threads may call it at once. */
 typedef void RtSource(const void *context, int64_t first, int64_t count, float *values);
@@ -12,6 +12,7 @@ typedef void RtSink(void *context, int64_t first, int64_t count, const float *va
 
 /* `group` is the start of a version of the tensor's group. */
 void rt_strided_store(const RtTensor *tensor, float *group, RtSource *source, const void *context);
+void rt_strided_store_array(const RtTensor *tensor, float *group, const RtArray *array);
 void rt_strided_load(const RtTensor *tensor, const float *group, RtSink *sink, void *context);
 
 #endif

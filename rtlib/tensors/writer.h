@@ -1,7 +1,7 @@
 /* One safetensors file that all processes write their parts of. Until it is committed, an earlier
  * file of that name stays as it is. */
-#ifndef RTLIB_WRITER_H
-#define RTLIB_WRITER_H
+#ifndef RTLIB_TENSORS_WRITER_H
+#define RTLIB_TENSORS_WRITER_H
 
 #include "rtlib/process.h"
 #include "rtlib/tensors/header.h"
@@ -14,8 +14,8 @@ typedef struct RtWriter RtWriter;
 RtWriter *rt_writer_open(RtProcess *process, const char *path, int n_entries,
                          const RtEntry *entries);
 void rt_writer_close(RtWriter *writer, bool keep, const char *contents);
-/* For RT_ON_FAILURE, up to the end of closing. */
-void rt_writer_free(void *writer);
+/* For RT_ON_FAILURE, up to the end of closing. The context is the writer. */
+void rt_writer_free(void *context);
 
 /* Writes bytes at `offset` into an entry's row-major values. */
 void rt_writer_put(const RtWriter *writer, int entry, int64_t offset, const void *bytes,

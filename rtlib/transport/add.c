@@ -1,13 +1,9 @@
 /* The clones are static, because Clang 14 gives other files no plain name to call them by. */
 #include "rtlib/transport/add.h"
 
-#ifdef __x86_64__
-#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define WIDEST_VECTORS
-#endif
+#include "rtlib/support.h"
 
-WIDEST_VECTORS static void add(float *sum, const float *left, const float *right, int64_t count)
+RT_CLONED static void add(float *sum, const float *left, const float *right, int64_t count)
 {
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)

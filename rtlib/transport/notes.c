@@ -1,7 +1,6 @@
 /* The listening thread. It always has one receive posted, which any note fits. */
 #include "rtlib/transport/notes.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,9 +57,7 @@ void rt_notes_start(int rank, void (*tick)(void))
     own_rank = rank;
     on_tick = tick;
     rt_notes_listen(RT_NOTE_ANSWER, take_answer, NULL);
-    errno = pthread_create(&thread, NULL, listen_for_notes, NULL);
-    if (errno)
-        rt_fail("cannot start a thread: %m");
+    thread = rt_start_thread(listen_for_notes, NULL);
 }
 
 void rt_notes_join(void)

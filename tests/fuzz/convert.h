@@ -11,8 +11,7 @@ static inline void convert(const RtArray *array, size_t size)
     RtElement element = size % (RT_BOOL + 1);
     int64_t count = rt_extent(array->rank, array->dims, 1);
     rt_array_check_values(array, element);
-    rt_array_read(array, 0, count, element,
-                  rt_allocate(count, rt_format_size(rt_format_of(element))));
+    rt_array_read(array, 0, count, element, rt_allocate(count, rt_element_size(element)));
 }
 
 #endif
