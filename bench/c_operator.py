@@ -6,13 +6,14 @@ usage: c_operator.py PIPECC
 
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from runs import output_of, step_times
 
 Node = dict[str, Any]
 
@@ -57,17 +58,16 @@ def model(layer: str, form: str) -> dict[str, Any]:
 def step_seconds(pipecc: str, stages: Path) -> float:
     data, log = stages.parent / "x0.npy", stages / "log.jsonl"
     run = [pipecc, "run", stages, f"--data=x0={data}", f"--steps={STEPS}", "--threads=1"]
-    subprocess.run([*run, "--log", log, "--save", stages / "w"], check=True, capture_output=True)
-    ends = [json.loads(line)["seconds"] for line in log.read_text().splitlines()]
-    return statistics.median(b - a for a, b in zip(ends, ends[1:]))
+    output_of(*run, "--log", log, "--save", stages / "w")
+    return statistics.median(step_times(log, warm_up=1))
 
 
 def compare(pipecc: str, folder: Path, layer: str, count: int) -> None:
     forms = {form: folder / form[0] for form in ("C", "Softplus", "Exp, Add, Log")}
     for form, stages in forms.items():
         (folder / "model.json").write_text(json.dumps(model(layer, form)))
-        words = [pipecc, folder / "model.json", "-o", stages, f"--stages={count}"]
-        subprocess.run([*words, "--schedule=1f1b"], check=True, capture_output=True)
+        flags = f"--stages={count}", "--schedule=1f1b"
+        output_of(pipecc, folder / "model.json", "-o", stages, *flags)
     rounds = [
         {f: step_seconds(pipecc, stages) for f, stages in forms.items()} for _ in range(ROUNDS)
     ]
