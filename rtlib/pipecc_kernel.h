@@ -2,6 +2,12 @@
 #ifndef PIPECC_KERNEL_H
 #define PIPECC_KERNEL_H
 
+/* That pass turns conditions into branches on truth values, which the vectoriser gives up on.
+ * Before GCC 12, this would also drop the command line's flags. */
+#if !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC optimize("no-tree-pre")
+#endif
+
 #include <string.h>
 
 #include "pipecc_bf16.h"
