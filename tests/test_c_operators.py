@@ -1,6 +1,8 @@
 """Operators written in C: against the same source run by a C compiler, and finite differences."""
 
 import json
+import platform
+import re
 import shutil
 
 import numpy as np
@@ -149,6 +151,26 @@ def test_it_is_fused_like_nodes(tmp_path):
         kernels.append((stages.folder / "stage0.c").read_text().count("\nstatic void "))
         stashes.append(stages.plan["stages"][0]["pieces"][0]["stash_bytes"])
     assert 0 < kernels[1] <= kernels[0] and stashes[1] == stashes[0]
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or platform.libc_ver() < ("glibc", "2.35"),
+    reason="the C library has no vector functions",
+)
+def test_branches_and_library_functions_are_vector_code(tmp_path):
+    model = Model(batch=1, microbatch=1)
+    add_source(model, tmp_path, SOURCE + "float turn(float x) { return sinf(x) * cosf(x); }")
+    x = model.rows("x", model.normal(1, 256))
+    for op in ["mish", "ladder", "halve", "turn", "c_round", "c_pow", "guarded"]:
+        x = model.linear(x, f"before_{op}", 256, 256)
+        x = model.node(op, [x, "x"] if op in ("c_pow", "guarded") else [x], op)
+    model.loss("ReduceSum", [x])
+    source = compile_model(model, tmp_path, "--stages", 1).folder / "stage0.c"
+    flags = "-O2 -fopenmp -fno-math-errno -fno-trapping-math -march=x86-64-v3 -fno-ipa-icf -S -o-"
+    code = call("gcc", *flags.split(), f"-I{ROOT}/rtlib", source)
+    for name in re.findall(r"over \[1,256\] \*/\nRT_KERNEL\n(\w+)", source.read_text()):
+        assert "%ymm" in re.search(rf"^{name}[.\w]*:.*?\.cfi_endproc", code, re.M | re.S)[0], name
+    assert set(re.findall(r"_ZGV\w+_(\w+)", code)) == {"sinf", "cosf", "powf"}
 
 
 def test_focal_loss_is_the_papers(tmp_path):
