@@ -1,5 +1,4 @@
 /* Writes the folder of stages. */
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,13 +8,14 @@
 #include "codegen/codegen.h"
 #include "codegen/emit.h"
 #include "codegen/marks.h"
+#include "rtlib/host.h"
 #include "rtlib/measure/profile.h"
 #include "rtlib/version.h"
 
 static void print_runtime_search(FILE *out, const Settings *settings)
 {
     char self[PATH_MAX];
-    if (!realpath("/proc/self/exe", self))
+    if (!rt_executable_folder(self))
         fail("pipecc", "cannot find its own folder: %m");
     bool cpu = settings->target == TARGET_CPU;
     fprintf(out,
@@ -28,8 +28,7 @@ static void print_runtime_search(FILE *out, const Settings *settings)
             " DESTINATION runtime-${digest})\n"
             "    include(${PROJECT_BINARY_DIR}/runtime-${digest}/cmake/carried/Use.cmake)\n"
             "endif()\n",
-            cpu && settings->precision == PRECISION_BF16 ? "ON" : "OFF", dirname(self),
-            cpu ? "ON" : "OFF");
+            cpu && settings->precision == PRECISION_BF16 ? "ON" : "OFF", self, cpu ? "ON" : "OFF");
 }
 
 static const char *print_cmake(const Program *program, bool has_constants)

@@ -56,7 +56,7 @@ static Program *compile_plain(const char *folder, const Program *layout)
     Model *model = read_model_again(folder);
     Settings *settings = &model->settings;
     settings->n_stages = settings->n_replicas = 1;
-    settings->replicas = arena_copy(permanent, &layout->granule, 1, sizeof(int));
+    settings->replicas = arena_copy(permanent, &layout->n_synced, 1, sizeof(int));
     settings->n_cuts = settings->workers = settings->channel_slots = 0;
     settings->memory = 0;
     settings->schedule = "1f1b";
@@ -121,9 +121,9 @@ int verify_folder(const Options *options)
         printf("%s does not flush, so only its first step is compared: later ones use older "
                "weights\n",
                layout->schedule->name);
-    if (layout->granule > 1)
+    if (layout->n_synced > 1)
         printf("batch norm is synchronized, so the plain stage has %d replicas too\n",
-               layout->granule);
+               layout->n_synced);
 
     const char *temporary = temporary_folder(), *limit = one_step ? "--steps=1" : NULL;
     Comparison comparison = {.model = model,

@@ -135,7 +135,7 @@ typedef struct Program {
     const Target *target;
     ModelNode whole; /* the origin of what belongs to no node */
     int microbatches;
-    int granule; /* microbatches that batch norm takes as one */
+    int n_synced; /* microbatches that batch norm takes as one */
     const ScheduleKind *schedule;
 
     bool quiet;     /* an earlier attempt gave the warnings */

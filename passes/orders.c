@@ -181,13 +181,13 @@ Schedule order_microbatches(Arena *arena, const Program *program, int stage, int
 {
     static void (*const patterns[])(Writer *, int, int, int) = {
         [INTERLEAVED] = interleave, [ZERO_BUBBLE_V] = zero_bubble_v, [DUAL_PIPE_V] = dual_pipe_v};
-    Writer w = {arena, program, stage, .width = program->granule};
+    Writer w = {arena, program, stage, .width = program->n_synced};
     if (pieces_per_stage(program->schedule) == 1) {
         alternate(&w, lookahead);
         return w.order;
     }
     for (int i = 0; i < program->n_stages; i++)
-        w.width = MAX(w.width, (int)round_up(program->stages[i].replicas, program->granule));
+        w.width = MAX(w.width, (int)round_up(program->stages[i].replicas, program->n_synced));
     patterns[program->schedule->pattern](&w, program->n_stages, stage,
                                          (int)divide_up(program->microbatches, w.width));
     return w.order;

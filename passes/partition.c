@@ -88,25 +88,25 @@ static bool settle_workers(Program *program, const ScheduleKind *kind)
     return false;
 }
 
-static void set_granule(Program *program)
+static void count_synced(Program *program)
 {
-    program->granule = 0;
+    program->n_synced = 0;
     EACH_NODE (node, &program->tasks[RT_TRAIN].graph) {
         if (node->op != &op_replica_mean)
             continue;
         int replicas = program->stages[stage_of(program, node->piece)].replicas;
-        if (program->granule && replicas != program->granule)
+        if (program->n_synced && replicas != program->n_synced)
             fail(node->origin->place,
                  "sync_batchnorm needs the same number of replicas on every stage with a batch "
                  "norm, but stage %d has %d and an earlier one has %d",
-                 stage_of(program, node->piece), replicas, program->granule);
+                 stage_of(program, node->piece), replicas, program->n_synced);
         if (program->microbatches % replicas)
             fail(node->origin->place,
                  "sync_batchnorm needs the %d replicas to divide the %d microbatches", replicas,
                  program->microbatches);
-        program->granule = replicas;
+        program->n_synced = replicas;
     }
-    program->granule = MAX(program->granule, 1);
+    program->n_synced = MAX(program->n_synced, 1);
 }
 
 static void choose_layout(Program *program)
@@ -119,7 +119,7 @@ static void choose_layout(Program *program)
     for (int i = 0; i < settings->n_cuts; i++)
         ends[i] = find_cut(model, settings->cuts[i], i ? ends[i - 1] : 0) + 1;
     const int *replicas = open ? NULL : list_replicas(model, n_stages);
-    program->granule =
+    program->n_synced =
         replicas && syncs_batch_norm(program) && program->microbatches % replicas[0] == 0
             ? replicas[0]
             : 1;
@@ -137,6 +137,6 @@ void partition(Program *program)
         EACH_NODE (node, &task->graph)
             node->piece = piece_at(program, node->origin->position);
     }
-    set_granule(program);
+    count_synced(program);
     set_delays(program);
 }

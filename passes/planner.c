@@ -45,7 +45,7 @@ void set_delays(Program *program)
 {
     int later = 0;
     for (Stage *stage = program->stages + program->n_stages; stage-- > program->stages;) {
-        stage->delay = (int)divide_up(later, program->microbatches / program->granule);
+        stage->delay = (int)divide_up(later, program->microbatches / program->n_synced);
         later += stage->replicas;
     }
     for (int i = 0; i < program->n_stages; i++) {

@@ -73,7 +73,7 @@ void track_statistics(Program *program, Task *task)
     if (task->kind != RT_TRAIN || !graph_has(&task->graph, &op_track))
         return;
     const Model *model = program->model;
-    int together = model->settings.deferred_batchnorm ? program->microbatches : program->granule;
+    int together = model->settings.deferred_batchnorm ? program->microbatches : program->n_synced;
     const double *shares = find_shares(&task->graph);
     Rewrite rewrite = rewrite_begin(&task->graph);
     EACH_NODE (node, &task->graph) {

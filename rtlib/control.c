@@ -111,9 +111,9 @@ static void check_same_plan(const RtStage *stage, const RtPlace *place)
 static const char *own_folder(void)
 {
     static char folder[PATH_MAX];
-    if (!realpath("/proc/self/exe", folder))
+    if (!rt_executable_folder(folder))
         return ".";
-    const char *above = dirname(dirname(folder));
+    const char *above = dirname(folder);
     return access(rt_files_join(above, "plan.json").text, F_OK) == 0 ? above : ".";
 }
 

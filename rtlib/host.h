@@ -2,8 +2,11 @@
 #ifndef RTLIB_HOST_H
 #define RTLIB_HOST_H
 
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -29,6 +32,15 @@ static inline int rt_core_count(void)
         fclose(limit);
     }
     return cores > 1 ? cores : 1;
+}
+
+/* Fills `path` with the real folder of this executable, and returns it; NULL if it has none. */
+static inline char *rt_executable_folder(char path[PATH_MAX])
+{
+    if (!realpath("/proc/self/exe", path))
+        return NULL;
+    *strrchr(path, '/') = '\0';
+    return path;
 }
 
 #define RT_ERROR_MARK "pipecc: error: "

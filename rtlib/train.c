@@ -134,7 +134,8 @@ static bool run_steps(Training *training)
     rt_progress_summarize(&training->progress, process->plan, idle_share);
     bool complete = is_complete(training);
     if (speaks && !complete)
-        printf("stopped by a signal after %" PRId64 " steps\n", process->updates);
+        printf("stopped %safter %" PRId64 " steps\n", training->log->failure ? "" : "by a signal ",
+               process->updates);
     rt_checkpoints_save(training->checkpoints, training->journal);
     rt_journal_close(training->journal);
     return complete;

@@ -135,6 +135,15 @@ def test_dumping_changes_no_output(tmp_path):
     assert emitted_files(compile_model(model, tmp_path, "--dump-ir").folder) == plain
 
 
+@pytest.mark.parametrize(
+    "flags, told", [("", True), ("--stages 1", False), ("--schedule pipedream", False)]
+)
+def test_a_pipeline_that_cannot_overlap_is_pointed_out(flags, told, tmp_path):
+    model = classifier().write(tmp_path / "model.json")
+    output = pipecc(model, "-o", tmp_path / "stages", "--microbatch", 8, *flags.split())
+    assert ("take turns" in output) == told
+
+
 def test_unknown_pass_lists_the_known_ones(tmp_path):
     output = dump(tmp_path, "--dump-ir=polish", status=2)
     assert all(name in output for name in ["polish", *PASSES])

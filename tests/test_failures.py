@@ -178,6 +178,16 @@ def test_full_disk(flushing, model):
         assert_same_run(job.train(9, "--resume"), Job(flushing, model).train(9))
 
 
+@pytest.mark.parametrize("flag", ["--log", "--tensorboard"])
+def test_log_on_a_full_disk_keeps_the_training(flag, flushing, model, tmp_path):
+    job = Job(flushing, model)
+    with small_disk(tmp_path, "size=8k") as (job.before, _):
+        output = job.refusal(ENDLESS, flag, tmp_path / "output")
+    assert_mentions(output, "No space left on device")
+    steps = int(re.search(r"stopped after (\d+) steps", output)[1])
+    assert same_bits(tensor_files.load(job.saved), Job(flushing, model).train(steps).weights)
+
+
 @pytest.mark.parametrize("flag", ["--checkpoint", "--save", "--log", "--tensorboard"])
 def test_read_only_folder_is_found_before_training(flag, job, tmp_path):
     before = contents(job.files)

@@ -1,6 +1,5 @@
 /* Has pipecc-clang parse a C file, in a process of its own and with a deadline. */
 #include <errno.h>
-#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -11,15 +10,16 @@
 #include <unistd.h>
 
 #include "frontend/c/function.h"
+#include "rtlib/host.h"
 
 enum { MOST_SECONDS = 20, MOST_BYTES = 1 << 20, CANNOT_START = 127 /* the loader's status too */ };
 
 static const char *parser_path(const char *place)
 {
     char self[PATH_MAX];
-    if (!realpath("/proc/self/exe", self))
+    if (!rt_executable_folder(self))
         fail("pipecc", "cannot find its own folder: %m");
-    const char *path = format("%s/pipecc-clang", dirname(self));
+    const char *path = format("%s/pipecc-clang", self);
     if (access(path, X_OK) != 0)
         fail(place,
              "'sources' needs libclang 17 or later, and this pipecc was built without it" NOTE

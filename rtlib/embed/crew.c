@@ -2,6 +2,7 @@
  * waits for its own children, and copes with a caller that waits for them first. */
 #include "rtlib/embed/crew.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -29,6 +30,18 @@ static char **joined(char *const *first, char *const *second)
     return words;
 }
 
+/* As posix_spawn_file_actions_addclosefrom_np, which glibc has only since 2.34. */
+static void close_from(posix_spawn_file_actions_t *actions, int first)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+    if (!open_files)
+        return;
+    for (const struct dirent *entry; (entry = readdir(open_files));)
+        if (atoi(entry->d_name) >= first)
+            posix_spawn_file_actions_addclose(actions, atoi(entry->d_name));
+    closedir(open_files);
+}
+
 /* A stage that held on to the caller's pipes and sockets would keep them from closing. */
 static void pass_only(posix_spawn_file_actions_t *actions, int memory, int tray)
 {
@@ -36,7 +49,8 @@ static void pass_only(posix_spawn_file_actions_t *actions, int memory, int tray)
     posix_spawn_file_actions_adddup2(actions, tray, spare);
     posix_spawn_file_actions_adddup2(actions, memory, RT_RUN_DESCRIPTOR);
     posix_spawn_file_actions_adddup2(actions, spare, RT_TRAY_DESCRIPTOR);
-    posix_spawn_file_actions_addclosefrom_np(actions, RT_TRAY_DESCRIPTOR + 1);
+    posix_spawn_file_actions_addclose(actions, spare);
+    close_from(actions, RT_TRAY_DESCRIPTOR + 1);
     posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
 }

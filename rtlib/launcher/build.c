@@ -1,7 +1,6 @@
 /* Builds a folder of stages with CMake, whose output is shown only if it fails. */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,8 +28,8 @@ static void end_group(int number)
 static void offer_own_package(void)
 {
     char self[PATH_MAX];
-    if (realpath("/proc/self/exe", self))
-        setenv("pipecc_ROOT", dirname(self), false);
+    if (rt_executable_folder(self))
+        setenv("pipecc_ROOT", self, false);
 }
 
 /* Stays as the parent of the command, in a process group of their own, so that the launcher's

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "rtlib/control.h"
 #include "rtlib/support.h"
 
 #define LINE_START "{\"step\": "
@@ -48,29 +49,54 @@ void rt_log_continue(RtLog *log, int64_t step, bool evaluates_again)
         fail_to_write(log);
 }
 
-void rt_log_line(RtLog *log, int64_t step, int n_figures, const RtFigure *figures)
+typedef struct {
+    RtLog *log;
+    int64_t step;
+    int n_figures;
+    const RtFigure *figures;
+} Line;
+
+static void plot(const Line *line)
 {
-    for (int i = 0; log->events && i < n_figures; i++)
-        if (figures[i].plotted)
-            rt_events_add(log->events, step, figures[i].name, figures[i].value);
-    if (log->events)
-        rt_events_flush(log->events);
-    if (!log->path)
+    for (const RtFigure *figure = line->figures; figure < line->figures + line->n_figures; figure++)
+        if (figure->plotted)
+            rt_events_add(line->log->events, line->step, figure->name, figure->value);
+    rt_events_flush(line->log->events);
+}
+
+static void write_line(void *context)
+{
+    const Line *line = context;
+    if (line->log->events)
+        plot(line);
+    if (!line->log->path)
         return;
-    FILE *file = file_of(log, "we");
-    fprintf(file, LINE_START "%" PRId64, step);
-    for (const RtFigure *figure = figures; figure < figures + n_figures; figure++) {
+    FILE *file = file_of(line->log, "we");
+    fprintf(file, LINE_START "%" PRId64, line->step);
+    for (const RtFigure *figure = line->figures; figure < line->figures + line->n_figures;
+         figure++) {
         if (isfinite(figure->value)) /* nine digits give back a float's every bit */
             fprintf(file, ", \"%s\": %.9g", figure->name, figure->value);
         else
             fprintf(file, ", \"%s\": null", figure->name);
     }
     if (fputs("}\n", file) < 0 || fflush(file) != 0)
-        fail_to_write(log);
+        fail_to_write(line->log);
+}
+
+void rt_log_line(RtLog *log, int64_t step, int n_figures, const RtFigure *figures)
+{
+    RtMessage failure;
+    if (log->failure || rt_attempt(write_line, &(Line){log, step, n_figures, figures}, &failure))
+        return;
+    log->failure = rt_print("%s", failure.text);
+    rt_control_stop();
 }
 
 void rt_log_close(RtLog *log)
 {
+    if (log->failure)
+        rt_fail("%s", log->failure);
     if (log->path && fclose(file_of(log, "we")) != 0)
         fail_to_write(log);
 }
