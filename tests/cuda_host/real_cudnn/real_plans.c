@@ -2,8 +2,8 @@
  *
  * usage: real_plans convolution|attention 80|90 */
 #include "described_device.h"
+#include "draw.h"
 #include "rtlib/cuda/calls/conv_graph.h"
-#include "tests/cuda_host/real_cudnn/draw.h"
 
 static const RtFrame frame;
 static int convolution_plans;
