@@ -14,7 +14,7 @@ const FlagEntry flag_table[N_FLAGS] = {
                      "save this value or parameter, and its gradient; may be repeated"},
     [FLAG_TOLERANCE] = {"--tolerance", TOPIC_OWN, "X",
                         "the largest relative error (default: 0.001 for f32)"},
-    [FLAG_FOLDER] = {"-o", TOPIC_OWN, NULL, NULL},
+    [FLAG_FOLDER] = {"-o", TOPIC_OWN, "PATH", NULL},
     [FLAG_STAGES] = {"--stages", TOPIC_LAYOUT, "N",
                      "let the compiler cut the model into N stages (default: 2)"},
     [FLAG_CUTS] = {"--cuts", TOPIC_LAYOUT, "NODE,...", "cut after these nodes, or calls of blocks"},

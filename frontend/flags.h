@@ -6,7 +6,7 @@
 typedef enum {
     FLAG_DUMPED,
     FLAG_TOLERANCE,
-    FLAG_FOLDER, /* verify takes the flags up to this one */
+    FLAG_FOLDER,
     FLAG_STAGES,
     FLAG_CUTS,
     FLAG_REPLICAS,
@@ -38,7 +38,6 @@ typedef enum {
     FLAG_BETAS,
     FLAG_EPS,
     FLAG_WEIGHT_DECAY,
-    /* The next word is never the value of these. */
     FLAG_DUMP,
     FLAG_SYNC_BATCHNORM,
     FLAG_DEFERRED_BATCHNORM,
@@ -50,8 +49,9 @@ typedef enum { TOPIC_OWN, TOPIC_LAYOUT, TOPIC_CODE, TOPIC_TRAINING, TOPIC_ONNX, 
 
 typedef struct {
     const char *name;
-    Topic topic; /* what is a command's own is described with that command */
-    const char *value, *meaning;
+    Topic topic;       /* what is a command's own is described with that command */
+    const char *value; /* NULL for a switch */
+    const char *meaning;
 } FlagEntry;
 
 extern const FlagEntry flag_table[N_FLAGS];

@@ -49,7 +49,8 @@ _Noreturn void show_help(Command command)
             rt_print_flag(group->flags[i]);
     }
     if (entry->compiles) {
-        printf("\nSchedules: %s\n", words_text(flag_choices(FLAG_SCHEDULE)));
+        printf("\n");
+        rt_print_wrapped(words_text(flag_choices(FLAG_SCHEDULE)), printf("Schedules: "), 2);
         rt_print_wrapped(words_text(flag_choices(FLAG_DUMP)), printf("Passes: "), 2);
     }
     printf("\nExamples:\n");

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "frontend/flag_keys.h"
 #include "frontend/flag_values.h"
 #include "frontend/flags.h"
 #include "frontend/help.h"
@@ -26,58 +27,6 @@ static void parse_replicas(const char *flag, const char *text, Settings *setting
     settings->replicas = NEW(permanent, int, settings->n_replicas);
     for (int i = 0; i < settings->n_replicas; i++)
         settings->replicas[i] = (int)parse_count(flag, items[i], MAX_PROCESSES);
-}
-
-/* The object under a key, which is made if it is not there. */
-static json_t *section(json_t *holder, const char *key)
-{
-    if (!json_is_object(json_object_get(holder, key)))
-        json_object_set_new(holder, key, json_object());
-    return json_object_get(holder, key);
-}
-
-/* For the flags that stand for a key of the model file, which most of them are named after. */
-static void set_key(json_t *keys, Flag flag, const char *value)
-{
-    const char *name = flag_table[flag].name;
-    char *key = format("%s", name + 2);
-    for (char *dash; (dash = strchr(key, '-'));)
-        *dash = '_';
-    if (flag == FLAG_DIM) {
-        const char *equals = strrchr(value, '=');
-        if (!equals || equals == value)
-            usage_error("%s needs NAME=SIZE, not %s", name, quoted(value));
-        json_object_set_new_nocheck(section(keys, "dims"),
-                                    format("%.*s", (int)(equals - value), value),
-                                    json_integer(parse_count(name, equals + 1, MAX_ELEMENTS)));
-    } else if (flag == FLAG_NO_DECAY) {
-        json_t *train = section(keys, "train");
-        if (!json_object_get(train, key))
-            json_object_set_new(train, key, json_array());
-        json_array_append_new(json_object_get(train, key), parse_name(name, value));
-    } else if (flag == FLAG_LOSS && find_word(value, LOSS_NAMES) < 0) {
-        json_object_set_new(keys, "loss", parse_name(name, value));
-    } else if (flag <= FLAG_LABEL) {
-        json_object_set_new(section(keys, "loss"),
-                            flag == FLAG_LOSS    ? "type"
-                            : flag == FLAG_LABEL ? key
-                                                 : "output",
-                            parse_name(name, value));
-    } else if (flag <= FLAG_CLIP_NORM) {
-        json_object_set_new(section(keys, flag == FLAG_CLIP_NORM ? "train" : "loss"), key,
-                            parse_number(name, value));
-    } else if (flag == FLAG_OPTIMIZER) {
-        parse_choice(name, value, flag_choices(flag));
-        json_object_set_new(section(section(keys, "train"), "optimizer"), "type",
-                            json_string(value));
-    } else {
-        int count;
-        const char **items = parse_list(name, value, &count);
-        json_t *numbers = flag == FLAG_BETAS ? json_array() : parse_number(name, value);
-        for (int i = 0; flag == FLAG_BETAS && i < count; i++)
-            json_array_append_new(numbers, parse_number(name, items[i]));
-        json_object_set_new(section(section(keys, "train"), "optimizer"), key, numbers);
-    }
 }
 
 static void set_value(Options *options, Flag flag, const char *value)
@@ -150,7 +99,7 @@ static void set_value(Options *options, Flag flag, const char *value)
              (FreezeRule){value, flag == FLAG_FREEZE});
         break;
     default:
-        if (flag > FLAG_DUMP)
+        if (!flag_table[flag].value)
             usage_error("%s takes no value", name);
         set_key(options->overrides.keys, flag, value);
     }
@@ -210,6 +159,22 @@ static void add_run_flag(Options *options, const char *name, int length, char *c
             add_word(&options->run_words, words[i]);
 }
 
+static bool is_for_verify(Flag flag)
+{
+    return flag == FLAG_DUMPED || flag == FLAG_TOLERANCE;
+}
+
+static bool is_for_compiling(Flag flag)
+{
+    return !is_for_verify(flag) && flag != FLAG_FOLDER;
+}
+
+/* The value of --dump-ir is optional, so only an = can give it. */
+static bool takes_next_word(Flag flag)
+{
+    return flag_table[flag].value && flag != FLAG_DUMP;
+}
+
 /* Returns how many words the flag spans. */
 static int parse_flag(Options *options, int n_words, char *const *words)
 {
@@ -224,22 +189,23 @@ static int parse_flag(Options *options, int n_words, char *const *words)
     int flag = find_flag(name);
     if (flag < 0)
         unknown_flag(name);
-    if (flag < FLAG_FOLDER && options->command != COMMAND_VERIFY)
+    if (is_for_verify(flag) && options->command != COMMAND_VERIFY)
         usage_error("%s is a flag of `pipecc verify`%s", name,
                     flag == FLAG_DUMPED ? "; did you mean '--dump-ir'?" : "");
     if (options->command == COMMAND_RUN ||
-        (options->command == COMMAND_VERIFY && flag > FLAG_FOLDER))
+        (options->command == COMMAND_VERIFY && is_for_compiling(flag)))
         usage_error("%s is fixed when the model is compiled; give it to `pipecc MODEL` or "
                     "`pipecc train`",
                     name);
     const char *equals = strchr(words[0], '=');
-    bool takes_next = !equals && flag < FLAG_DUMP && n_words > 1 && strncmp(words[1], "--", 2) != 0;
+    bool takes_next =
+        !equals && takes_next_word(flag) && n_words > 1 && strncmp(words[1], "--", 2) != 0;
     const char *value = takes_next ? words[1] : equals ? equals + 1 : "";
     if (*value)
         set_value(options, (Flag)flag, value);
     else
         set_switch(options, (Flag)flag);
-    if (flag > FLAG_FOLDER && flag != FLAG_DUMP && flag != FLAG_DUMP_FORMAT)
+    if (is_for_compiling(flag) && flag != FLAG_DUMP && flag != FLAG_DUMP_FORMAT)
         add_word(&options->recipe,
                  format("%s=%s", name, flag == FLAG_CLUSTER ? absolute(value) : value));
     return takes_next ? 2 : 1;

@@ -6,24 +6,8 @@ import pytest
 
 from support.command import pipecc
 from support.compare import assert_mentions
-from support.model import classifier, make_node
+from support.model import REMOVED, classifier, edited, make_node
 from support.stages import compile_model, emitted_files
-
-REMOVED = object()
-
-
-def edited(spec, edits):
-    """Each edit's key is a path into the model file, such as "nodes/0/op"."""
-    for path, value in edits.items():
-        *parents, last = (int(key) if key.isdigit() else key for key in path.split("/"))
-        holder = spec
-        for key in parents:
-            holder = holder[key]
-        if value is REMOVED:
-            del holder[last]
-        else:
-            holder[last] = value
-    return spec
 
 
 def act(op, inputs, **attrs):

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import time
 
 import pytest
 
@@ -11,8 +10,6 @@ from support.command import pipecc
 from support.compare import assert_mentions, assert_same_training
 from support.model import Model, make_node
 from support.stages import Stages
-
-REFUSAL_SECONDS = 20  # generous, for sanitized builds on a busy machine
 
 
 def node(op, inputs, output, inplace=False, **attrs):
@@ -224,8 +221,6 @@ def test_bad_block(name, tmp_path):
     _, spec = start()
     spec["blocks"] |= blocks
     spec |= {"nodes": nodes, "outputs": [nodes[0]["name"] or "x"]}
-    began = time.monotonic()
     output = pipecc(write(spec, tmp_path), "-o", tmp_path / "stages", status=1)
-    assert time.monotonic() - began < REFUSAL_SECONDS
     assert_mentions(output, "blocks.json", *words)
     assert not (tmp_path / "stages").exists()

@@ -8,12 +8,12 @@ from jsonschema import Draft7Validator
 
 from support import onnx_graph
 from support.command import PIPECC, ROOT, pipecc
+from support.model import REMOVED, edited
 
 MODELS = [
     *(p for p in sorted((ROOT / "models").rglob("*.json")) if p.parent.name != "clusters"),
     *sorted((ROOT / "tests" / "cases").glob("*/model.json")),
 ]
-REMOVED = object()
 
 
 @pytest.fixture(scope="module")
@@ -51,18 +51,6 @@ def specimen():
         "train": {"batch": 4, "optimizer": {"type": "sgd"}, "groups": [{"match": ["a"]}]},
         "pipeline": {"stages": 1},
     }
-
-
-def edited(spec, path, value):
-    *above, last = [int(key) if key.isdigit() else key for key in path.split("/") if key]
-    holder = spec
-    for key in above:
-        holder = holder[key]
-    if value is REMOVED:
-        del holder[last]
-    else:
-        holder[last] = value
-    return spec
 
 
 def compiled(spec, folder, status):
@@ -123,7 +111,7 @@ def test_specimen_is_valid_and_compiles(problems, tmp_path):
     ],
 )
 def test_both_refuse_a_mistake(path, value, problems, tmp_path):
-    spec = edited(specimen(), path, value)
+    spec = edited(specimen(), {path: value})
     assert problems(spec)
     compiled(spec, tmp_path, status=1)
 
@@ -141,7 +129,7 @@ def objects_in(schema):
 
 def test_it_has_exactly_the_readers_keys(schema, problems, tmp_path):
     def keys_at(spec, path):
-        spec = edited(spec, f"{path}/misspelt", 1)
+        spec = edited(spec, {f"{path}/misspelt".lstrip("/"): 1})
         assert problems(spec)
         said = compiled(spec, tmp_path, status=1)
         return frozenset(re.search("the keys here are (.*)", said)[1].split(", "))
@@ -151,7 +139,7 @@ def test_it_has_exactly_the_readers_keys(schema, problems, tmp_path):
         "blocks/scale/parameters/w/init nodes/2 train train/groups/0 pipeline"
     )
     read = {keys_at(specimen(), path) for path in paths.split()}
-    adam = edited(specimen(), "train/optimizer/type", "adam")
+    adam = edited(specimen(), {"train/optimizer/type": "adam"})
     read.add(keys_at(specimen(), "train/optimizer") | keys_at(adam, "train/optimizer"))
     onnx_graph.save(onnx_graph.perceptron()[0], tmp_path)
     export = {"onnx": "model.onnx", "loss": {"type": "cross-entropy"}, "train": {"batch": 2}}

@@ -7,6 +7,21 @@ import numpy as np
 
 ELEMENTS = {"float32": "f32", "int32": "i32", "int64": "i64", "bool": "bool"}
 SGD = {"type": "sgd", "lr": 0.1, "momentum": 0.9}
+REMOVED = object()  # as the value of an edit
+
+
+def edited(spec, edits):
+    """Each edit's key is a path into the model file, such as "nodes/0/op"."""
+    for path, value in edits.items():
+        *parents, last = (int(key) if key.isdigit() else key for key in path.split("/"))
+        holder = spec
+        for key in parents:
+            holder = holder[key]
+        if value is REMOVED:
+            del holder[last]
+        else:
+            holder[last] = value
+    return spec
 
 
 def type_of(tensor):
