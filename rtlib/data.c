@@ -47,7 +47,10 @@ static _Noreturn void fail_missing(const RtData *data, const RtWords *origins, c
     json_t *names = json_object();
     for (int i = 0; i < data->files->n_shelves; i++)
         json_object_update(names, data->files->shelves[i].names);
-    rt_input_fail_missing(input, where.text, input->name, names);
+    RtText advice = {""};
+    rt_text_append(&advice, "\n  note: for a tensor of another name, give %s=FILE:TENSOR",
+                   input->name);
+    rt_input_fail_missing(input, where.text, input->name, names, advice.text);
 }
 
 /* One shard's file, or else the folder or the pattern. */

@@ -5,6 +5,7 @@
 
 #include "rtlib/executor.h"
 #include "rtlib/files.h"
+#include "rtlib/report/progress.h"
 #include "rtlib/tasks.h"
 #include "rtlib/weights.h"
 
@@ -38,7 +39,7 @@ static void announce(const RtProcess *process, RtLog *log, double loss, const do
     rt_log_line(log, process->updates, 1 + labelled, figures);
     if (process->options->eval_every)
         printf("after step %" PRId64 ", ", process->updates);
-    printf("test loss %.4f", loss);
+    printf("test loss %s", rt_loss_text(loss).text);
     if (labelled)
         printf(", test accuracy %.1f%%", 100 * accuracy);
     putchar('\n');

@@ -126,7 +126,8 @@ static bool run_steps(Training *training)
 
     process->rate = rt_rate_plan(&process->plan->optimizer, process->options, training->steps);
     rt_timing_start(process);
-    training->progress = rt_progress_start(process->updates, training->steps, data->batch);
+    training->progress =
+        rt_progress_start(process->updates, training->steps, data->batch, process->place.networked);
     training->journal = rt_journal_open(process, data, training->log, &training->progress);
     train_and_evaluate(training);
     rt_progress_finish(&training->progress);
@@ -173,8 +174,8 @@ bool rt_train(RtProcess *process, const RtData *data, const RtData *test, RtLog 
     bool complete = true;
     if (process->updates < training.steps)
         complete = run_steps(&training);
-    else if (process->updates > 0 && process->place.rank == 0)
-        printf("the run has only %" PRId64 " steps, so none is left to train\n", training.steps);
+    else if (training.steps > 0 && process->place.rank == 0)
+        printf("all %" PRId64 " steps are done already\n", training.steps);
     rt_checkpoints_close(training.checkpoints);
     return complete;
 }

@@ -78,6 +78,7 @@ def test_training_and_evaluation_give_the_bits_of_shared_memory(mpi, stages, mod
     assert_same_run(got, want)
     assert re.search(r"^\S*mpiexec.* -n 2 \S*stage0 .* : .*-n 2 \S*stage2 ", got.output, re.M)
     assert want.output.splitlines()[-1] in got.output
+    assert "\x1b" not in got.output, "no bar goes into a pipe"
 
 
 def test_binaries_predict_under_a_plain_mpiexec(mpi, stages, model):

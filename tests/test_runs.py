@@ -109,6 +109,11 @@ def test_progress_is_plain_lines_in_a_pipe(stages, model):
     assert "\r" not in output and "\x1b" not in output
 
 
+def test_a_vast_loss_is_shown_briefly(stages, model):
+    output = stages.train(model.data, model.weights, "--steps", 2, "--lr", 1e10).output
+    assert re.search(r"step 2/2, loss \d\.\d{4}e\+\d\d,", output)
+
+
 def test_progress_is_a_bar_on_a_terminal(stages, model):
     _, words = stages.new_run(model.data, model.weights)
     screen, terminal = pty.openpty()
@@ -196,7 +201,7 @@ def replaced(tensors, changes):
 
 # The tensors to put in or, with None, to take out, and what the message must mention.
 BAD_DATA = {
-    "missing": ({"label": None}, ["label"]),
+    "missing": ({"label": None}, ["label=FILE:TENSOR"]),
     "misshapen": ({"x": np.zeros((27, 6), np.float32)}, ["x", 6, 5]),
     "float_labels": ({"label": np.full(27, 0.5, np.float32)}, ["label", "i64"]),
     "unequal_rows": ({"label": np.zeros(26, np.int64)}, ["label", 26, 27]),

@@ -9,6 +9,7 @@ It needs the packages onnx and onnxscript. pipecc itself needs no Python.
 import copy
 import json
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,8 @@ def _trace(module: nn.Module, inputs: dict[str, Tensor], dynamo: bool) -> onnx.M
             "dynamic_shapes": rows.dynamic_shapes(module, tuple(inputs.values())),
         }
     state = copy.deepcopy(dict(module.named_buffers()))  # tracing may update them
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Exporting a model while it is in training mode")
         file = Path(folder, "model.onnx")
         torch.onnx.export(
             module,

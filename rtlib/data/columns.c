@@ -55,7 +55,8 @@ void rt_input_check_shape(const RtInput *input, const RtArray *array)
                 rt_array_text(array).text, rt_input_text(input).text);
 }
 
-void rt_input_fail_missing(const RtInput *input, const char *where, const char *key, json_t *names)
+void rt_input_fail_missing(const RtInput *input, const char *where, const char *key, json_t *names,
+                           const char *advice)
 {
     RtNearest search = {.word = key};
     RtText found = {""};
@@ -65,8 +66,8 @@ void rt_input_fail_missing(const RtInput *input, const char *where, const char *
         rt_nearest_consider(&search, name);
         rt_text_append(&found, "%s'%s'", *found.text ? ", " : "\n  note: found ", name);
     }
-    rt_fail("%s: there is no tensor '%s', which the model needs as %s%s%s", where, key,
-            rt_input_text(input).text, rt_nearest_hint(&search).text, found.text);
+    rt_fail("%s: there is no tensor '%s', which the model needs as %s%s%s%s", where, key,
+            rt_input_text(input).text, rt_nearest_hint(&search).text, found.text, advice);
 }
 
 /* Each sequence needs one token more than it holds, which is its last label. */
@@ -144,7 +145,7 @@ static const char *choose_key(const RtShelf *shelf, const RtInput *input, const 
         return json_object_iter_key(json_object_iter(shelf->names));
     key = key ? key : input->name;
     if (!json_object_get(shelf->names, key))
-        rt_input_fail_missing(input, shelf->file->path, key, shelf->names);
+        rt_input_fail_missing(input, shelf->file->path, key, shelf->names, "");
     return key;
 }
 
@@ -170,7 +171,7 @@ static void add_file(RtColumns *columns, const char *text, const RtOrigin *origi
             }
         }
         if (n_found == 0 && origin->n_paths > 1 && plan->n_inputs > 0)
-            rt_input_fail_missing(plan->inputs, path, plan->inputs->name, shelf->names);
+            rt_input_fail_missing(plan->inputs, path, plan->inputs->name, shelf->names, "");
     }
 }
 

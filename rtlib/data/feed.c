@@ -90,7 +90,7 @@ static void find_arrays(RtFeed *feed)
         if (!input->batched)
             continue;
         if (!rt_safetensors_find(&feed->file, input->name, array))
-            rt_input_fail_missing(input, feed->label.text, input->name, feed->file.tensors);
+            rt_input_fail_missing(input, feed->label.text, input->name, feed->file.tensors, "");
         rt_input_check_shape(input, array);
         rt_array_check_values(array, input->type.element);
         first = first ? first : array;

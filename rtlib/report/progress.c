@@ -15,11 +15,21 @@
 #define LINE_SECONDS 5.0
 #define BAR_WIDTH 24
 #define DEFAULT_COLUMNS 80
+#define LARGE_LOSS 1e6
 
-RtProgress rt_progress_start(int64_t first, int64_t steps, int64_t batch)
+RtProgress rt_progress_start(int64_t first, int64_t steps, int64_t batch, bool networked)
 {
+    /* Open MPI hands each process a terminal, even where its own output goes to a file. */
+    bool terminal = !networked && isatty(STDOUT_FILENO);
     return (RtProgress){
-        first, steps, batch, .terminal = isatty(STDOUT_FILENO), .step = first, .shown_step = first};
+        first, steps, batch, .terminal = terminal, .step = first, .shown_step = first};
+}
+
+RtText rt_loss_text(double loss)
+{
+    RtText text = {""};
+    rt_text_append(&text, fabs(loss) < LARGE_LOSS ? "%.4f" : "%.4e", loss);
+    return text;
 }
 
 static void append_duration(RtText *text, double seconds)
@@ -43,7 +53,7 @@ static RtText describe(const RtProgress *progress)
     rt_text_append(&text, "step %" PRId64, progress->step);
     if (!endless)
         rt_text_append(&text, "/%" PRId64, progress->steps);
-    rt_text_append(&text, ", loss %.4f, %.*f samples/s, ", loss, rate < 100, rate);
+    rt_text_append(&text, ", loss %s, %.*f samples/s, ", rt_loss_text(loss).text, rate < 100, rate);
     append_duration(&text, left ? left * step_seconds : progress->seconds);
     rt_text_append(&text, left ? " left" : " in all");
     return text;
