@@ -11,7 +11,7 @@ from support.compare import same_bits
 from support.model import Model, classifier
 from support.stages import compile_model
 
-SCHEDULES = re.search(r"Schedules: (.*)", pipecc("--help"))[1]
+SCHEDULES = pipecc("--complete", "model.json", "--schedule", "").split()
 LAYOUT = "--cuts", "first,second", "--schedule", "1f1b"
 
 
@@ -92,7 +92,7 @@ def source_bytes(stages):
     return sum(path.stat().st_size for path in stages.folder.glob("*.[ch]"))
 
 
-@pytest.mark.parametrize("schedule", re.findall(r"[\w-]+", SCHEDULES.replace(" or ", " ")))
+@pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("more", ["", "--replicas 3 --recompute always"])
 def test_source_does_not_grow_with_microbatches(schedule, more, tmp_path):
     layout = "--stages", 2, "--schedule", schedule, "--microbatch", 1, *more.split()
