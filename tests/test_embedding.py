@@ -481,9 +481,8 @@ def test_the_example_learns_and_so_does_the_manuals_python(tmp_path):
     assert tensor_files.load(tmp_path / "weights.safetensors")["fc3.weight"].shape == (3, 64)
 
     library = build / "stages" / "libpipecc_model.so"
-    script = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "embedding.md").read_text(), re.S)[
-        1
-    ]
+    page = (ROOT / "docs" / "embedding.md").read_text()
+    script = re.search(r"```python\n(.*?)```", page, re.S)[1]
     script = script.replace("stages/build/libpipecc_model.so", str(library))
     sanitizer = re.findall(r"/\S+/libasan\S+", call("ldd", library))
     variables = {"LD_PRELOAD": " ".join(sanitizer), "ASAN_OPTIONS": "detect_leaks=0"}

@@ -112,18 +112,7 @@ def test_choice_equals_exhaustive_search(seed, tmp_path):
 
 @pytest.mark.parametrize("model, stages", [("resnet50", 3), ("gpt2", 4)])
 def test_auto_is_no_slower_than_any_named_schedule(model, stages, tmp_path):
-    flags = [
-        "--stages",
-        stages,
-        "--replicas",
-        1,
-        "--batch",
-        16,
-        "--microbatch",
-        2,
-        "--memory",
-        "1T",
-    ]
+    flags = f"--stages {stages} --replicas 1 --batch 16 --microbatch 2 --memory 1T".split()
     seconds = {
         name: plan_of(MODELS / f"{model}.json", tmp_path, *flags, "--schedule", name)[
             "step_seconds"
@@ -135,16 +124,7 @@ def test_auto_is_no_slower_than_any_named_schedule(model, stages, tmp_path):
 
 def test_slow_links_leave_vggs_classifier_unreplicated(tmp_path):
     def plan(cluster, microbatches):
-        flags = [
-            "--target",
-            "cuda",
-            "--workers",
-            16,
-            "--microbatch",
-            64,
-            "--batch",
-            64 * microbatches,
-        ]
+        flags = f"--target cuda --workers 16 --microbatch 64 --batch {64 * microbatches}".split()
         return plan_of(
             MODELS / "vgg16.json", tmp_path, *flags, "--cluster", MODELS / "clusters" / cluster
         )
