@@ -20,6 +20,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -72,7 +73,8 @@ def make_step(args: argparse.Namespace, rank: int) -> Callable[[], None]:
     model: nn.Module = nn.Sequential(*layers)
     if args.compile:
         vectorize_inductor()
-        model.compile()
+        # Sequential.compile() goes layer by layer, and gives up after eight shapes.
+        model = cast(nn.Module, torch.compile(model, dynamic=False))
     if args.channels_last:
         model = Contiguous(model.to(memory_format=torch.channels_last))
     optimizer = (
