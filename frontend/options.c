@@ -129,11 +129,6 @@ static _Noreturn void unknown_flag(const char *name)
     usage_error("unknown flag %s%s", quoted(name), suggestion_text(&suggestion));
 }
 
-static bool runs(const Options *options)
-{
-    return options->command == COMMAND_RUN || options->command == COMMAND_TRAIN;
-}
-
 static bool takes_folder(const Options *options)
 {
     return options->command == COMMAND_RUN || options->command == COMMAND_VERIFY;
@@ -179,14 +174,13 @@ static bool takes_next_word(Flag flag)
 static int parse_flag(Options *options, int n_words, char *const *words)
 {
     const char *name = format("%.*s", (int)strcspn(words[0], "="), words[0]);
-    int length = rt_option_length(n_words, words);
+    int length = rt_option_length(n_words, words), flag = find_flag(name);
     /* A flag of both kinds, such as --lr, is compiled in wherever there is a compilation. */
-    if (length && (options->command == COMMAND_RUN || find_flag(name) < 0)) {
+    if (length && (options->command == COMMAND_RUN || flag < 0)) {
         add_run_flag(options, name, length, words);
         return length;
     }
 
-    int flag = find_flag(name);
     if (flag < 0)
         unknown_flag(name);
     if (is_for_verify(flag) && options->command != COMMAND_VERIFY)
@@ -247,7 +241,7 @@ static void complete(Options *options)
         usage_error("--dump-format needs --dump-ir or --dump-ir=PASS");
     if (!options->folder)
         options->folder = format("%s-stages", file_stem(options->model));
-    if (runs(options) || options->command == COMMAND_VERIFY)
+    if (commands[options->command].runs || options->command == COMMAND_VERIFY)
         rt_options_check(options->run_words.count, options->run_words.items);
 }
 

@@ -1,5 +1,4 @@
 /* The life of a stage process. Whatever can be checked is checked before the first step. */
-#include <string.h>
 
 #include "rtlib/embed/server.h"
 #include "rtlib/files.h"
@@ -55,13 +54,8 @@ static void train_save_evaluate(RtProcess *process)
 int rt_main(const RtStage *stage, int argc, char **argv)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            printf("usage: %s --data FILE [FLAGS]\n\n", argv[0]);
-            rt_print_run_flags();
-            return 0;
-        }
-    }
+    if (rt_answer_help(argv[0], argc, argv))
+        return 0;
     RtOptions options = rt_options_parse(argc - 1, argv + 1);
     if (options.debug)
         rt_fail("--debug needs stages of its own, which `pipecc run DIR --debug` builds");
