@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 file(STRINGS rtlib/version.h version REGEX "define PIPECC_VERSION")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS rtlib/version.h)
@@ -32,8 +32,8 @@ target_link_libraries(ir PUBLIC m)
 add_globbed_library(passes passes/*.c)
 target_link_libraries(passes PUBLIC ir)
 
-add_globbed_library(codegen codegen/*.c)
-target_link_libraries(codegen PUBLIC ir Jansson::Jansson)
+add_globbed_library(emitter codegen/*.c) # CMake keeps the name "codegen" for itself
+target_link_libraries(emitter PUBLIC ir Jansson::Jansson)
 include(cmake/Archive.cmake)
 
 # It reads files of tensors with the runtime's code. resolv is the C library's home of base64.
@@ -42,7 +42,7 @@ add_globbed_library(frontend frontend/*.c frontend/onnx/*.c frontend/c/*.c rtlib
 target_link_libraries(frontend PUBLIC ir Jansson::Jansson Nanopb::decoder resolv)
 
 add_executable(pipecc frontend/main.c)
-target_link_libraries(pipecc PRIVATE frontend passes codegen launcher)
+target_link_libraries(pipecc PRIVATE frontend passes emitter launcher)
 foreach(part IN LISTS PIPECC_ARCHIVES PIPECC_BINDINGS)
     add_dependencies(pipecc ${part}) # its stages need it
 endforeach()

@@ -13,7 +13,7 @@ FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 # The builds that CMake and the tests start are not sub-makes: they choose their own flags.
 ALONE = env -u MAKEFLAGS -u MAKELEVEL
 PYTEST = $(ALONE) PIPECC=$(abspath $(BUILD))/pipecc .deps/venv/bin/pytest -n 2 $(PYTEST_FLAGS)
-FUZZ_SETTINGS = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_C_FLAGS='-O1 -g1' \
+FUZZ_SETTINGS = -DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_C_FLAGS='-O1 -g1' \
     -DPIPECC_FUZZ=ON -DPIPECC_SANITIZE=ON -DPIPECC_WERROR=ON -DPIPECC_CPU=OFF -DPIPECC_MPI=OFF \
     -DPIPECC_LIBCLANG=OFF
 

@@ -1,4 +1,4 @@
-# The Debian package. Stages are compiled on the user's machine, so it depends on a compiler and on
+# The Debian package. Stages are compiled on the user's machine, so it depends on
 # -dev packages. dpkg-shlibdeps would not see that, and would make MPI and libclang requirements.
 
 set(CPACK_GENERATOR DEB)
@@ -12,7 +12,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 
 execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIET)
 string(REGEX MATCH "[0-9.]+" libc "${libc}")
-set(depends "libc6 (>= ${libc})" libc6-dev gcc make "cmake (>= 3.20)" libjansson-dev zlib1g-dev)
+set(depends "libc6 (>= ${libc})" libc6-dev make libjansson-dev zlib1g-dev)
 if(PIPECC_ONEDNN_FILES)
     list(APPEND depends libstdc++6 libgomp1)
 elseif(PIPECC_ONEDNN)
@@ -24,7 +24,9 @@ if(PIPECC_OPENMP_LIBRARIES)
 endif()
 list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "${PIPECC_LIBCLANG_PACKAGE}")
+# Not requirements: where Debian's are too old, users have these two from elsewhere.
+set(recommends "gcc (>= 4:16)" "cmake (>= 4.4)" ${PIPECC_LIBCLANG_PACKAGE})
+list(JOIN recommends ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
 
 set(suggests ${PIPECC_BINDINGS} bash-completion graphviz g++)
 list(TRANSFORM suggests REPLACE pipecc_openmpi openmpi-bin)

@@ -1,4 +1,5 @@
 # The libraries that the runtime needs. PIPECC_NEED is REQUIRED, or QUIET to learn what is missing.
+include(${CMAKE_CURRENT_LIST_DIR}/Compiler.cmake)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 
 option(PIPECC_CPU "Build the runtime of CPU stages, which needs oneDNN" ON)

@@ -1,6 +1,6 @@
 # A script that writes the man page and the schema into the current folder. The flags, operators
 # and schedules come from the program PIPECC itself, so they cannot fall behind.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 
 # Sets `result` to the first word of each line, as the items of a JSON list.
 function(first_words result lines)

@@ -5,7 +5,7 @@ cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH PIPECC_SOURCE)
 include(${CMAKE_CURRENT_LIST_DIR}/RuntimeSources.cmake)
 
 # The flags that emitted stages share with the project.
-set(PIPECC_COMPILE_FLAGS -std=c11 -fwrapv -Wall -Wextra -Wno-unused-parameter)
+set(PIPECC_COMPILE_FLAGS -std=c23 -fwrapv -Wall -Wextra -Wno-unused-parameter)
 set(PIPECC_LINK_FLAGS "")
 set(PIPECC_MATH_FLAGS -fno-math-errno -fno-trapping-math)
 if(PIPECC_WERROR)

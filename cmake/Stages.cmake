@@ -1,5 +1,6 @@
 # The functions that a folder of stages calls. pipeccConfig.cmake supplies the settings.
 
+include("${CMAKE_CURRENT_LIST_DIR}/Compiler.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/Embedding.cmake")
 
 set(PIPECC_ARCH "-march=native" CACHE STRING "Flags that name the processor the stages run on")

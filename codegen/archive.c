@@ -1,18 +1,20 @@
 #include "codegen/archive.h"
 
-/* The build packs the archive. Its gzip header of 10 bytes (RFC 1952) gives way to one that has no
- * time, and has the signature as its comment. */
-__asm__(".pushsection .rodata\n"
-        "archive_start:\n"
-        ".byte 0x1f, 0x8b, 8, 0x10, 0, 0, 0, 0, 0, 3\n"
-        ".asciz \"" SIGNATURE "\"\n"
-        ".incbin \"" PIPECC_ARCHIVE_PATH "\", 10\n"
-        "archive_end:\n"
-        ".popsection");
-extern const char archive_start[], archive_end[];
+#include <string.h>
 
+enum { GZIP_HEADER = 10 }; /* bytes: see RFC 1952 */
+
+/* The build packs it. */
+static const unsigned char packed[] = {
+#embed PIPECC_ARCHIVE_PATH /* NOLINT(bugprone-string-literal-with-embedded-nul): not a text */
+};
+
+/* Its header gives way to one that has no time, and has the signature as its comment. */
 File runtime_archive(void)
 {
-    return (File){ARCHIVE_FILE, .text = archive_start,
-                  .length = (uintptr_t)archive_end - (uintptr_t)archive_start};
+    static const char header[] = "\x1f\x8b\x08\x10\0\0\0\0\0\x03" SIGNATURE;
+    size_t body = sizeof packed - GZIP_HEADER;
+    char *bytes = NEW(permanent, char, sizeof header + body);
+    memcpy(mempcpy(bytes, header, sizeof header), packed + GZIP_HEADER, body);
+    return (File){ARCHIVE_FILE, .text = bytes, .length = sizeof header + body};
 }

@@ -35,7 +35,7 @@ static const char *print_cmake(const Program *program, bool has_constants)
 {
     Text text;
     text_open(&text);
-    fputs("# " SIGNATURE ".\ncmake_minimum_required(VERSION 3.20)\nproject(stages C)\n", text.out);
+    fputs("# " SIGNATURE ".\ncmake_minimum_required(VERSION 4.4)\nproject(stages C)\n", text.out);
     print_runtime_search(text.out, &program->model->settings);
     if (has_constants) /* to where the assembler looks */
         fputs("configure_file(" CONSTANTS_FILE " " CONSTANTS_FILE " COPYONLY)\n", text.out);

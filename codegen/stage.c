@@ -5,8 +5,8 @@
 
 const Backend *backend_of(const Program *program)
 {
-    static const Backend *const backends[N_TARGETS] = {
-        [TARGET_CPU] = &cpu_backend, [TARGET_CUDA] = &cuda_backend};
+    static const Backend *const backends[N_TARGETS] = {[TARGET_CPU] = &cpu_backend,
+                                                       [TARGET_CUDA] = &cuda_backend};
     return backends[program->model->settings.target];
 }
 

@@ -87,8 +87,8 @@ static bool is_reserved(const char *symbol)
         "register reinterpret_cast requires restrict return short signed sizeof static "
         "static_assert "
         "static_cast stderr stdin stdout struct switch template this thread_local throw true try "
-        "typedef typeid typename typeof union unix unsigned using virtual void volatile while xor "
-        "xor_eq ";
+        "typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void "
+        "volatile while xor xor_eq ";
     size_t length = strlen(symbol);
     return strstr(words, format(" %s ", symbol)) || strncmp(symbol, "rt_", 3) == 0 ||
            (length > 2 && strcmp(symbol + length - 2, "_t") == 0);
@@ -173,7 +173,7 @@ void print_member(Text *text, Table *scope, const char **symbol, const char *nam
                   bool aligned)
 {
     *symbol = new_symbol(scope, NULL, name);
-    line(text, "%s%s %s[%" PRId64 "]; /* %s %s */", aligned ? "RT_ALIGNED " : "",
+    line(text, "%s%s %s[%" PRId64 "]; /* %s %s */", aligned ? "alignas(RT_ALIGNMENT) " : "",
          elements[type.element].stored, *symbol, type_count(type), in_comment(name),
          shape_text(type));
 }

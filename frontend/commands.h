@@ -2,8 +2,6 @@
 #ifndef FRONTEND_COMMANDS_H
 #define FRONTEND_COMMANDS_H
 
-#include <stdbool.h>
-
 #include "rtlib/flag_help.h"
 
 typedef enum {

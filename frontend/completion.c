@@ -47,7 +47,7 @@ static void offer_flags(const char *typed, Command command)
     offer(typed, "--version", "show the version");
 }
 
-_Noreturn void show_completions(int n_words, char *const *words)
+[[noreturn]] void show_completions(int n_words, char *const *words)
 {
     const char *typed = n_words > 0 ? words[n_words - 1] : "";
     Command command = n_words > 1 ? find_command(words[0]) : COMMAND_COMPILE;

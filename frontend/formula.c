@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,9 +95,9 @@ static Number apply(Parser *parser, char symbol, Number a, Number b)
                                    : symbol == '-' ? a.real - b.real
                                                    : a.real * b.real);
     int64_t whole;
-    bool overflows = symbol == '+'   ? __builtin_add_overflow(a.whole, b.whole, &whole)
-                     : symbol == '-' ? __builtin_sub_overflow(a.whole, b.whole, &whole)
-                                     : __builtin_mul_overflow(a.whole, b.whole, &whole);
+    bool overflows = symbol == '+'   ? ckd_add(&whole, a.whole, b.whole)
+                     : symbol == '-' ? ckd_sub(&whole, a.whole, b.whole)
+                                     : ckd_mul(&whole, a.whole, b.whole);
     return overflows ? give_up(parser, "a number is too large") : whole_number(whole);
 }
 

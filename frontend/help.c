@@ -9,7 +9,7 @@
 #include "ir/diagnostic.h"
 #include "rtlib/version.h"
 
-_Noreturn void usage_error(const char *pattern, ...)
+[[noreturn]] void usage_error(const char *pattern, ...)
 {
     va_list arguments;
     va_start(arguments, pattern);
@@ -28,13 +28,13 @@ static void list_commands(FILE *out)
     fputs("       pipecc [COMMAND] --help\n       pipecc --version\n", out);
 }
 
-_Noreturn void show_usage(void)
+[[noreturn]] void show_usage(void)
 {
     list_commands(stderr);
     exit(2);
 }
 
-_Noreturn void show_help(Command command)
+[[noreturn]] void show_help(Command command)
 {
     const CommandEntry *entry = &commands[command];
     if (command == COMMAND_COMPILE)
@@ -59,7 +59,7 @@ _Noreturn void show_help(Command command)
     exit(0);
 }
 
-_Noreturn void show_version(void)
+[[noreturn]] void show_version(void)
 {
     puts("pipecc " PIPECC_VERSION);
     exit(0);

@@ -14,7 +14,8 @@
 static void skip_byte_order_mark(FILE *file)
 {
     int first = getc(file);
-    if (first != 0xef || getc(file) != 0xbb || getc(file) != 0xbf)
+    bool is_mark = first == 0xef && getc(file) == 0xbb && getc(file) == 0xbf;
+    if (!is_mark && !ferror(file))
         ungetc(first, file);
 }
 

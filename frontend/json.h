@@ -3,7 +3,6 @@
 #define FRONTEND_JSON_H
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* A list of words that ends in NULL. */
@@ -12,8 +11,8 @@
 json_t *load_json(const char *path);
 
 /* `what` is the key that holds the value, which is NULL if that key is missing. */
-_Noreturn void fail_expected(const char *place, const char *what, const char *needed,
-                             const json_t *value);
+[[noreturn]] void fail_expected(const char *place, const char *what, const char *needed,
+                                const json_t *value);
 
 /* The value must be an object with no keys but these and "doc". */
 void check_keys(const char *place, json_t *object, const char *const *keys);

@@ -76,7 +76,7 @@ static void print_command(Command command, Table *printed)
         printf(".TP\n%s:\n.B pipecc %s\n", roff(example->purpose), roff(example->words));
 }
 
-_Noreturn void show_man_page(void)
+[[noreturn]] void show_man_page(void)
 {
     printf("%s.SH SYNOPSIS\n", beginning);
     for (Command command = 0; command < N_COMMANDS; command++)

@@ -119,7 +119,7 @@ static void set_switch(Options *options, Flag flag)
         usage_error("%s needs a value", flag_table[flag].name);
 }
 
-static _Noreturn void unknown_flag(const char *name)
+[[noreturn]] static void unknown_flag(const char *name)
 {
     Suggestion suggestion = {.word = name};
     for (int i = 0; i < N_FLAGS; i++)

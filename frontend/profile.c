@@ -20,7 +20,7 @@ static int count_replicas(const Settings *settings)
     int stages = MAX(settings->n_stages, settings->n_cuts + 1);
     int replicas = settings->target == TARGET_CPU ? MAX(rt_core_count() / stages, 1) : 1;
     replicas = MIN(replicas, microbatches);
-    while (settings->sync_batchnorm && microbatches % replicas)
+    while (settings->sync_batchnorm && replicas > 1 && microbatches % replicas)
         replicas--;
     return replicas;
 }

@@ -17,7 +17,7 @@ void rt_fail(const char *format, ...)
     fail("pipecc", "%s", message);
 }
 
-static _Noreturn void fail_missing(const RtSafetensors *file, const char *name)
+[[noreturn]] static void fail_missing(const RtSafetensors *file, const char *name)
 {
     Suggestion suggestion = {.word = name};
     const char *key;

@@ -3,6 +3,7 @@
 #include <sanitizer/asan_interface.h>
 #include <stdalign.h>
 #include <stdarg.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,7 +64,7 @@ static void *allocate_alone(Arena *arena, size_t bytes)
 void *arena_alloc(Arena *arena, size_t count, size_t size)
 {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+    if (ckd_mul(&bytes, count, size) || bytes > PTRDIFF_MAX / 2)
         fail("pipecc", "out of memory");
     bytes = (size_t)round_up((int64_t)bytes, alignof(max_align_t));
     if (bytes > MOST_SHARED)

@@ -27,12 +27,12 @@ char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
 #define NEW(arena, Item, count) ((Item *)arena_alloc(arena, (size_t)(count), sizeof(Item)))
 #define PUSH(arena, items, count, ...)                                                             \
     do {                                                                                           \
-        (items) = arena_grow(arena, items, count, sizeof(__typeof__(*(items))));                   \
+        (items) = arena_grow(arena, items, count, sizeof(typeof(*(items))));                       \
         (items)[count] = (__VA_ARGS__);                                                            \
         (count)++;                                                                                 \
     } while (0)
 
-#define LENGTH(array) ((int)(sizeof(array) / sizeof(__typeof__((array)[0]))))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof(typeof((array)[0]))))
 
 static inline int64_t divide_up(int64_t value, int64_t divisor)
 {

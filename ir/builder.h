@@ -13,7 +13,7 @@ struct Builder {
     const Call *call; /* while a model node is imported, for the notes of a diagnostic */
 };
 
-_Noreturn void ir_fail(const Builder *b, const char *pattern, ...)
+[[noreturn]] void ir_fail(const Builder *b, const char *pattern, ...)
     __attribute__((format(printf, 2, 3)));
 
 Node *ir_node(Builder *b, const Op *op, Type type, int n_inputs, Node *const *inputs, Args args);

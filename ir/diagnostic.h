@@ -6,7 +6,7 @@
 #include "rtlib/nearest.h"
 
 /* Prints "PLACE: error: ..." and exits with status 1. Further lines start with NOTE. */
-_Noreturn void fail(const char *place, const char *pattern, ...)
+[[noreturn]] void fail(const char *place, const char *pattern, ...)
     __attribute__((format(printf, 2, 3)));
 void warn(const char *place, const char *pattern, ...) __attribute__((format(printf, 2, 3)));
 

@@ -1,6 +1,5 @@
 #include "ir/picture.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #include "ir/arena.h"

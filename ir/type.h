@@ -2,7 +2,6 @@
 #ifndef IR_TYPE_H
 #define IR_TYPE_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #define MAX_RANK 8

@@ -48,7 +48,8 @@ static void declare_new(Importer *importer, const char *name, Binding binding)
     declare(importer, name, arena_copy(importer->names.arena, &binding, 1, sizeof binding));
 }
 
-static _Noreturn void fail_undefined(const Importer *importer, const char *name, const char *role)
+[[noreturn]] static void fail_undefined(const Importer *importer, const char *name,
+                                        const char *role)
 {
     const char *place = importer->b.origin->place;
     for (const ModelNode *node = importer->nodes; node < importer->nodes + importer->n_nodes;

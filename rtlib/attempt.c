@@ -19,8 +19,8 @@ typedef struct Attempt {
     struct Attempt *outer;
 } Attempt;
 
-static _Thread_local Attempt *innermost;
-static _Thread_local RtUndo *latest_undo;
+static thread_local Attempt *innermost;
+static thread_local RtUndo *latest_undo;
 
 bool rt_attempt(void (*work)(void *context), void *context, RtMessage *failure)
 {

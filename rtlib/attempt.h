@@ -3,7 +3,6 @@
 #define RTLIB_ATTEMPT_H
 
 #include <limits.h>
-#include <stdbool.h>
 
 /* What went wrong, with room for a few paths. */
 typedef struct {

@@ -22,13 +22,13 @@ static atomic_bool networked;
 static RtHost host;
 static int hosted_memory;
 
-static _Noreturn void sleep_for_ever(void)
+[[noreturn]] static void sleep_for_ever(void)
 {
     for (;;)
         pause();
 }
 
-static _Noreturn void end_process(const RtMessage *message)
+[[noreturn]] static void end_process(const RtMessage *message)
 {
     /* Exiting here could get the first process killed before it has spoken. */
     if (atomic_exchange(&control->failing, true))

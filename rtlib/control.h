@@ -6,7 +6,6 @@
 
 #include <limits.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -48,7 +47,7 @@ typedef struct {
     RtMessage explanation;    /* left for that program, in place of being printed */
 } RtControl;
 
-_Static_assert(sizeof(RtControl) <= RT_CONTROL_BYTES, "the control block outgrew its pages");
+static_assert(sizeof(RtControl) <= RT_CONTROL_BYTES, "the control block outgrew its pages");
 
 /* NULL, with errno set, on failure. */
 static inline RtControl *rt_control_map(int memory)

@@ -39,7 +39,8 @@ bool rt_data_uses(const RtPlan *plan, const char *origin, const char *path)
     return found;
 }
 
-static _Noreturn void fail_missing(const RtData *data, const RtWords *origins, const RtInput *input)
+[[noreturn]] static void fail_missing(const RtData *data, const RtWords *origins,
+                                      const RtInput *input)
 {
     RtText where = {""};
     for (int i = 0; i < origins->count; i++)

@@ -245,6 +245,7 @@ static void walk(RtExecutor *executor, const RtTable *table, const RtStretch *st
         if (stretch->end_step && oldest >= first && oldest < end)
             stretch->end_step(stretch->context, oldest);
     }
+    executor->stretch = NULL;
 }
 
 static void free_executor(void *context)

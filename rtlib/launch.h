@@ -2,8 +2,6 @@
 #ifndef RTLIB_LAUNCH_H
 #define RTLIB_LAUNCH_H
 
-#include <stdbool.h>
-
 #include "rtlib/flag_help.h"
 
 #define RT_RUN_USAGE "usage: %s --data FILE [FLAGS]\n"

@@ -100,15 +100,15 @@ const char *const rt_decay_names[] = {"none", "cosine", "linear", "step", NULL};
 
 RtFlagHelp rt_run_flag(int index)
 {
-    static const char *const values[] = {
-        [FLAG_NUMBER] = "N",  [FLAG_AMOUNT] = "X",      [FLAG_DECAY] = "NAME",
-        [FLAG_PATH] = "FILE", [FLAG_FOLDER] = "FOLDER", [FLAG_PATHS] = "FILE"};
+    static const char *const values[] = {[FLAG_NUMBER] = "N",      [FLAG_AMOUNT] = "X",
+                                         [FLAG_DECAY] = "NAME",    [FLAG_PATH] = "FILE",
+                                         [FLAG_FOLDER] = "FOLDER", [FLAG_PATHS] = "FILE"};
     if (index >= (int)(sizeof flags / sizeof *flags))
         return (RtFlagHelp){0};
     return (RtFlagHelp){flags[index].name, values[flags[index].kind], flags[index].meaning};
 }
 
-__attribute__((format(printf, 1, 2))) static _Noreturn void usage_error(const char *format, ...)
+[[noreturn, gnu::format(printf, 1, 2)]] static void usage_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -182,9 +182,9 @@ static void append(RtWords *words, const char *word)
 
 static void set_flag(RtOptions *options, const Flag *flag, const char *value)
 {
-    static const char *const values[] = {
-        [FLAG_NUMBER] = "a number", [FLAG_AMOUNT] = "a number", [FLAG_DECAY] = "a name",
-        [FLAG_PATH] = "a file",     [FLAG_FOLDER] = "a folder", [FLAG_PATHS] = "a file"};
+    static const char *const values[] = {[FLAG_NUMBER] = "a number", [FLAG_AMOUNT] = "a number",
+                                         [FLAG_DECAY] = "a name",    [FLAG_PATH] = "a file",
+                                         [FLAG_FOLDER] = "a folder", [FLAG_PATHS] = "a file"};
     void *field = (char *)options + flag->field;
     if (flag->kind == FLAG_SWITCH) {
         if (value)
@@ -205,7 +205,7 @@ static void set_flag(RtOptions *options, const Flag *flag, const char *value)
     }
 }
 
-static _Noreturn void unknown_flag(const char *word)
+[[noreturn]] static void unknown_flag(const char *word)
 {
     char name[RT_LONGEST_COMPARED];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);

@@ -2,7 +2,6 @@
 #ifndef RTLIB_OPTIONS_H
 #define RTLIB_OPTIONS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Far above any real run, and low enough that sums of step counts cannot overflow. */

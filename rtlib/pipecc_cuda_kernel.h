@@ -11,7 +11,6 @@
 
 #define RT_BLOCK_THREADS 256
 #define RT_WARP 32
-#define RT_ALIGNED alignas(RT_ALIGNMENT)
 #define RT_KERNEL static __global__ void __launch_bounds__(RT_BLOCK_THREADS)
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"

@@ -2,9 +2,8 @@
 #ifndef PIPECC_KERNEL_H
 #define PIPECC_KERNEL_H
 
-/* That pass turns conditions into branches on truth values, which the vectoriser gives up on.
- * Before GCC 12, this would also drop the command line's flags. */
-#if !defined(__clang__) && __GNUC__ >= 12
+/* That pass turns conditions into branches on truth values, which the vectoriser gives up on. */
+#ifndef __clang__
 #pragma GCC optimize("no-tree-pre")
 #endif
 
@@ -22,8 +21,6 @@ __attribute__((simd("notinbranch"))) float acosf(float), acoshf(float), asinf(fl
 /* GCC would merge a sine and a cosine of one value into a call that has no vector form. */
 #define cosf(x) cosf((x) + 0.0F)
 #endif
-
-#define RT_ALIGNED _Alignas(RT_ALIGNMENT)
 
 /* Kept apart, a kernel has its name in a profile and a routine is quick to compile. */
 #define RT_KERNEL static __attribute__((noinline)) void

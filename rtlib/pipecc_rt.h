@@ -3,7 +3,6 @@
 #ifndef PIPECC_RT_H
 #define PIPECC_RT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

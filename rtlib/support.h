@@ -6,8 +6,7 @@
 
 #include "rtlib/pipecc_rt.h"
 
-/* Compiles a function for each width of vectors. Clang 14 exports the clones' resolver, so even
- * static functions need names of their own. */
+/* Compiles a function for each width of vectors. */
 #ifdef __x86_64__
 #define RT_CLONED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else

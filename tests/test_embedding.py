@@ -433,7 +433,7 @@ def test_cuda_stages_say_that_they_have_no_library(tmp_path):
 # ---- What users start from ----
 
 CPP_PROJECT = """
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(user CXX)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_subdirectory(stages)

@@ -51,7 +51,7 @@ def test_gcc_and_clang_build_without_warning_and_agree(name, tmp_path):
         tensor_files.load(CASES / name / f"{part}.safetensors") for part in ("data", "init")
     )
     results = []
-    for compiler in ("gcc", "clang"):
+    for compiler in ("gcc", "clang-22"):
         stages = compile_case(name, tmp_path / compiler)
         words = "-S", stages.folder, "-B", stages.folder / "build", OPTIMIZED
         output = call("cmake", *words, env={"CC": compiler})

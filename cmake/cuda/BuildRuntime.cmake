@@ -1,5 +1,5 @@
 # A script that brings the runtime in FOLDER up to date. Several builds may run it at once.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 
 execute_process(COMMAND "${CMAKE_COMMAND}" -E make_directory "${FOLDER}" RESULT_VARIABLE failed)
 if(failed)

@@ -1,6 +1,6 @@
 # The runtime of CUDA stages. It is a project of its own, so that pipecc builds without the toolkit.
 # Stages.cmake supplies the settings, and has it built when a folder of stages first needs it.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(pipecc_cuda_runtime C CXX CUDA)
 include(Flags.cmake)
 include(../RuntimeSources.cmake)

@@ -1,9 +1,6 @@
 # How CUDA stages and their runtime are compiled. Sanitizers are left out, since ASan and NVIDIA's
 # driver want the same addresses.
 
-# CMake learnt C++20 for nvcc only in 3.25.2, and would add an older standard after the one below.
-unset(CMAKE_CUDA_STANDARD_DEFAULT)
-
 function(pipecc_set_cuda_flags target)
     set(warnings -Wall -Wextra -Wno-unused-parameter)
     set(nvcc_warnings "")
@@ -16,8 +13,11 @@ function(pipecc_set_cuda_flags target)
     set(host_cxx ${host} -Wno-missing-field-initializers)
     list(JOIN host_cxx , through_nvcc)
     target_compile_options(${target} PUBLIC
-        "$<$<COMPILE_LANGUAGE:C>:-std=c11;${host}>"
-        "$<$<COMPILE_LANGUAGE:CXX>:-std=c++20;${host_cxx}>"
-        "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;${nvcc_warnings};-Xcompiler=${through_nvcc}>")
+        "$<$<COMPILE_LANGUAGE:C>:${host}>"
+        "$<$<COMPILE_LANGUAGE:CXX>:${host_cxx}>"
+        "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_warnings};-Xcompiler=${through_nvcc}>")
+    set_target_properties(${target} PROPERTIES C_STANDARD 23 C_EXTENSIONS OFF
+        CXX_STANDARD 23 CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+    target_compile_features(${target} PUBLIC cuda_std_20) # the newest that nvcc 13.0 has
     target_include_directories(${target} SYSTEM PUBLIC ${PIPECC_CUDA_INCLUDES})
 endfunction()

@@ -1,5 +1,5 @@
 # Writes missing.txt: the libraries that the real build would not find, one to a line.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(probe C)
 
 set(PIPECC_NEED QUIET)

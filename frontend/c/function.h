@@ -42,6 +42,6 @@ Function *gradient_override(const Function *function, int parameter);
  */
 Node *evaluate_function(Builder *b, Function *function, int count, Node *const *arguments);
 /* Fails at a place in a C file, on behalf of the builder's node. */
-_Noreturn void fail_in_c(const Builder *b, const Syntax *at, const char *message);
+[[noreturn]] void fail_in_c(const Builder *b, const Syntax *at, const char *message);
 
 #endif

@@ -22,8 +22,8 @@ static const char *parser_path(const char *place)
     const char *path = format("%s/pipecc-clang", self);
     if (access(path, X_OK) != 0)
         fail(place,
-             "'sources' needs libclang 17 or later, and this pipecc was built without it" NOTE
-             "install it (libclang-19-dev on Debian), and build pipecc again");
+             "'sources' needs libclang 19 or later, and this pipecc was built without it" NOTE
+             "install it (libclang-22-dev on Debian), and build pipecc again");
     return path;
 }
 
@@ -70,11 +70,12 @@ const Syntax **parse_c_file(const char *place, const char *path)
              strsignal(WTERMSIG(status)));
     if (WEXITSTATUS(status) == CANNOT_START)
         fail(place, "'sources' needs libclang, which could not be loaded" NOTE
-                    "on Debian, install libclang1-19 and libclang-common-19-dev");
+                    "on Debian, install libclang1-22 and libclang-common-22-dev");
     if (status != 0)
         _Exit(1); /* the parser has said why */
 
-    rewind(output);
+    if (fseek(output, 0, SEEK_SET) != 0)
+        fail(parser, "cannot read what it wrote: %m");
     const Syntax **functions = NULL;
     int count = 0;
     do {

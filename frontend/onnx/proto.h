@@ -4,7 +4,6 @@
 #define FRONTEND_ONNX_PROTO_H
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #define MANY(Item)                                                                                 \
@@ -13,7 +12,7 @@
         int count;                                                                                 \
     }
 #define EACH(item, many)                                                                           \
-    for (__typeof__(*(many).items) *(item) = (many).items;                                         \
+    for (typeof(*(many).items) *(item) = (many).items;                                             \
          (many).count && (item) < (many).items + (many).count; (item)++)
 
 #define DEEPEST_MESSAGE 100

@@ -48,12 +48,12 @@ static double attend_flops(const Node *node)
 }
 
 #define ATTEND_LIBRARY(name)                                                                       \
-    &(const Library)                                                                               \
-    {                                                                                              \
-        .function = (name), .descriptor = "RtAttend",                                              \
+    &(const Library){                                                                              \
+        .function = (name),                                                                        \
+        .descriptor = "RtAttend",                                                                  \
         .inputs = {LAYOUT_RUNS, LAYOUT_RUNS, LAYOUT_RUNS, LAYOUT_RUNS, LAYOUT_RUNS, LAYOUT_RUNS},  \
-        .describe = attend_describe, .flops = attend_flops                                         \
-    }
+        .describe = attend_describe,                                                               \
+        .flops = attend_flops}
 
 static const Op op_attend_grad = {
     .name = "AttendGrad", .kind = OP_CALL, .library = ATTEND_LIBRARY("rt_attend_grad")};

@@ -13,7 +13,7 @@ typedef struct {
     char labels[MAX_RANK + 1];
 } Term;
 
-static _Noreturn void fail_equation(Builder *b)
+[[noreturn]] static void fail_equation(Builder *b)
 {
     ir_fail(b, "attribute 'equation' does not fit the inputs");
 }

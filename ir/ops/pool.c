@@ -16,12 +16,13 @@ static void pool_describe(const Node *node, FILE *out)
 }
 
 #define POOL_LIBRARY(name)                                                                         \
-    &(const Library)                                                                               \
-    {                                                                                              \
-        .function = (name), .descriptor = "RtPool",                                                \
-        .inputs = {LAYOUT_CHANNELS_LAST, LAYOUT_CHANNELS_LAST}, .result = LAYOUT_CHANNELS_LAST,    \
-        .narrows = true, .describe = pool_describe, .flops = pool_flops                            \
-    }
+    &(const Library){.function = (name),                                                           \
+                     .descriptor = "RtPool",                                                       \
+                     .inputs = {LAYOUT_CHANNELS_LAST, LAYOUT_CHANNELS_LAST},                       \
+                     .result = LAYOUT_CHANNELS_LAST,                                               \
+                     .narrows = true,                                                              \
+                     .describe = pool_describe,                                                    \
+                     .flops = pool_flops}
 
 static Window pool_window(Builder *b, Call *call)
 {

@@ -106,9 +106,9 @@ static int64_t clamp_position(int64_t position, int64_t size, int64_t lowest, in
 static Node *slice_range(Builder *b, Node *x, int axis, int64_t start, int64_t end, int64_t step)
 {
     int64_t size = x->type.dims[axis];
+    step = MIN(MAX(step, -size - 1), size + 1);
     if (step == 0)
         ir_fail(b, "a step is 0");
-    step = MIN(MAX(step, -size - 1), size + 1);
     start = clamp_position(start, size, 0, step > 0 ? size : size - 1);
     end = clamp_position(end, size, step > 0 ? 0 : -1, step > 0 ? size : size - 1);
     int64_t count = step > 0 ? divide_up(end - start, step) : divide_up(start - end, -step);

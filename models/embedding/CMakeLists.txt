@@ -1,5 +1,5 @@
 # A program that trains a model on data of its own. STAGES is where spirals.json was compiled to.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(spirals C)
 
 set(STAGES "${CMAKE_CURRENT_SOURCE_DIR}/stages" CACHE PATH "The model's folder of stages")

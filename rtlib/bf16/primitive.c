@@ -21,7 +21,7 @@ struct RtPrimitive {
 /* What follows a cache's header. Calls that share a cache may differ in the order they want. */
 typedef struct {
     const_dnnl_memory_desc_t order;
-    _Alignas(RT_ALIGNMENT) RtBf16 weights[];
+    alignas(RT_ALIGNMENT) RtBf16 weights[];
 } Packed;
 
 static dnnl_engine_t engine;

@@ -17,7 +17,7 @@
 #define LOCK_ATTEMPTS 100
 #define LOCK_MICROSECONDS 30000
 
-static _Noreturn void fail_to_write(const char *folder)
+[[noreturn]] static void fail_to_write(const char *folder)
 {
     rt_fail("%s: cannot write checkpoints there: %m", folder);
 }

@@ -22,7 +22,7 @@ static RtText ending_for(const char *bytes, int64_t size)
     return ending;
 }
 
-static _Noreturn void fail_damaged(const char *path, const char *why)
+[[noreturn]] static void fail_damaged(const char *path, const char *why)
 {
     rt_fail("%s: the checkpoint is damaged: %s", path, why);
 }

@@ -3,7 +3,6 @@
 #define RTLIB_CHECKPOINT_MANIFEST_H
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #define RT_MANIFEST_NAME "manifest.json"

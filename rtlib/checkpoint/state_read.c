@@ -37,7 +37,7 @@ static FILE *open_part(const char *path)
 
 static int64_t read_chunk(const char *path, FILE *file, char *chunk)
 {
-    int64_t size = fread(chunk, 1, CHUNK_BYTES, file);
+    int64_t size = feof(file) ? 0 : fread(chunk, 1, CHUNK_BYTES, file);
     if (ferror(file))
         rt_fail("%s: cannot read this part of the checkpoint: %m", path);
     return size;
@@ -95,7 +95,7 @@ static void open_layers(Reading *reading)
     }
 }
 
-static _Noreturn void fail_for_model(const Reading *reading, const char *difference)
+[[noreturn]] static void fail_for_model(const Reading *reading, const char *difference)
 {
     rt_fail("%s: the checkpoint is of another model, '%s': %s" OTHER_MODEL_NOTE, reading->path.text,
             reading->manifest.model, difference);

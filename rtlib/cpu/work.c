@@ -30,7 +30,7 @@ void rt_share_out_tasks(RtWorker *worker, const void *job, int64_t items, int64_
     rt_share_out(worker, job, items, items % threads == 0 || items >= 4 * threads ? cost : 0);
 }
 
-static _Thread_local RtRoom *latest_room;
+static thread_local RtRoom *latest_room;
 
 void *rt_room(RtRoom *room, int64_t bytes)
 {

@@ -14,7 +14,8 @@ int64_t rt_cuda_need(const RtProcess *process, RtTask task)
            rt_cuda_queues_bytes(process, task);
 }
 
-static _Noreturn void fail_for_memory(const RtProcess *process, int64_t bytes, const char *purpose)
+[[noreturn]] static void fail_for_memory(const RtProcess *process, int64_t bytes,
+                                         const char *purpose)
 {
     const RtDevice *device = process->device;
     size_t free_bytes, total_bytes;

@@ -2,6 +2,7 @@
 #include "rtlib/data/columns.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -119,8 +120,7 @@ static void bind_tensor(RtColumns *columns, const char *text, const RtOrigin *or
                 column->shards[0].taken.array.file, shelf->file->path);
     RtShard shard = cut_rows(columns->plan, origin, index, rt_shelf_take(shelf, key, input->name));
     shard.first_row = column->rows;
-    if (__builtin_add_overflow(column->rows, shard.rows, &column->rows) ||
-        column->rows > RT_MAX_ROWS)
+    if (ckd_add(&column->rows, column->rows, shard.rows) || column->rows > RT_MAX_ROWS)
         rt_fail("%s: input '%s' has more than 2^56 rows", shelf->file->path, input->name);
 
     const RtArray *array = &shard.taken.array;

@@ -43,7 +43,7 @@ int64_t rt_input_row_size(const RtInput *input);
 int64_t rt_input_row_bytes(const RtInput *input);
 void rt_input_check_shape(const RtInput *input, const RtArray *array);
 /* `names` is an object whose keys are the tensors that `where` has, or NULL. */
-_Noreturn void rt_input_fail_missing(const RtInput *input, const char *where, const char *key,
-                                     json_t *names, const char *advice);
+[[noreturn]] void rt_input_fail_missing(const RtInput *input, const char *where, const char *key,
+                                        json_t *names, const char *advice);
 
 #endif

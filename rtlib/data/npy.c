@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +16,7 @@ typedef struct {
     bool big_endian, column_major;
 } Header;
 
-static _Noreturn void fail_damaged(const RtArray *array)
+[[noreturn]] static void fail_damaged(const RtArray *array)
 {
     rt_fail("%s: tensor '%s': its NumPy header is damaged or cut short", array->file, array->name);
 }
@@ -75,8 +76,7 @@ static int64_t take_size(Header *header)
     const char *start = header->at;
     int64_t size = 0;
     for (; header->at < header->end && isdigit((unsigned char)*header->at); header->at++)
-        if (__builtin_mul_overflow(size, 10, &size) ||
-            __builtin_add_overflow(size, *header->at - '0', &size))
+        if (ckd_mul(&size, size, 10) || ckd_add(&size, size, *header->at - '0'))
             fail_damaged(header->array);
     if (header->at == start)
         fail_damaged(header->array);

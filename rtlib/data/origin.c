@@ -98,7 +98,8 @@ static RtText inputs_note(const RtPlan *plan, const char *word)
     return note;
 }
 
-static _Noreturn void fail_unmatched(const RtPlan *plan, const RtOrigin *origin, const char *path)
+[[noreturn]] static void fail_unmatched(const RtPlan *plan, const RtOrigin *origin,
+                                        const char *path)
 {
     if (origin->input == RT_NONE && strchr(path, '=')) {
         const char *rest = path;

@@ -241,7 +241,7 @@ static void await_change(const RtStream *stream, int64_t wanted)
     rt_transport_do_chores(stream->process->transport);
 }
 
-static _Noreturn void fail_without_batch(const RtStream *stream)
+[[noreturn]] static void fail_without_batch(const RtStream *stream)
 {
     if (*rt_feed_fault(stream->feed))
         rt_fail("%s", rt_feed_fault(stream->feed));

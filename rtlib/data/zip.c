@@ -28,7 +28,7 @@ enum {
 enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, ZIP64_EXTRA = 1 };
 enum { LONGEST_COMMENT = 65535, BEST_RATIO = 1032 /* of deflate */, CHUNK_BYTES = 1 << 30 };
 
-static _Noreturn void fail_damaged(const RtMapping *file)
+[[noreturn]] static void fail_damaged(const RtMapping *file)
 {
     rt_fail("%s: this zip archive is damaged or cut short", file->path);
 }

@@ -24,7 +24,7 @@ struct Pipecc {
     int64_t *sizes;
 };
 
-static _Thread_local RtMessage last_error;
+static thread_local RtMessage last_error;
 static atomic_bool has_handle; /* the runtime's state is global */
 static RtPath library;
 

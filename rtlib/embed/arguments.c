@@ -10,10 +10,10 @@
 
 #define MOST_BYTES (INT64_C(1) << 48) /* of an array, so that no sum of them overflows */
 
-_Static_assert(PIPECC_MAX_RANK == RT_MAX_RANK && (int)PIPECC_F32 == RT_F32 &&
-                   (int)PIPECC_I32 == RT_I32 && (int)PIPECC_I64 == RT_I64 &&
-                   (int)PIPECC_BOOL == RT_BOOL,
-               "the caller's types must be the runtime's");
+static_assert(PIPECC_MAX_RANK == RT_MAX_RANK && (int)PIPECC_F32 == RT_F32 &&
+                  (int)PIPECC_I32 == RT_I32 && (int)PIPECC_I64 == RT_I64 &&
+                  (int)PIPECC_BOOL == RT_BOOL,
+              "the caller's types must be the runtime's");
 
 /* One of a request's arrays. An input is described as an output is. */
 static RtOutput array_at(const RtPlan *plan, int index)

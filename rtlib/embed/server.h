@@ -43,6 +43,6 @@ void rt_server_catch_up(RtServer *server);
 void rt_server_close(RtServer *server);
 
 /* The life of each process but rank 0, which ends it. */
-_Noreturn void rt_serve(RtProcess *process);
+[[noreturn]] void rt_serve(RtProcess *process);
 
 #endif

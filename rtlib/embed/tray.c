@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static _Noreturn void fail_for_memory(int64_t bytes)
+[[noreturn]] static void fail_for_memory(int64_t bytes)
 {
     rt_fail("the arrays need %s of shared memory: %m", rt_bytes_text(bytes).text);
 }

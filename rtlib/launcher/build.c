@@ -34,7 +34,7 @@ static void offer_own_package(void)
 
 /* Stays as the parent of the command, in a process group of their own, so that the launcher's
  * death reaches make and the compilers too. */
-static _Noreturn void keep_command(const char *const *command, int output)
+[[noreturn]] static void keep_command(const char *const *command, int output)
 {
     if (setpgid(0, 0) != 0)
         _exit(1);
@@ -77,7 +77,8 @@ static bool run_quietly(const char *const *command)
 /* A cache that names another source folder was moved or copied here, and would build that one. */
 static bool configured_elsewhere(int folder, const char *source)
 {
-    FILE *cache = fdopen(openat(folder, "build/CMakeCache.txt", O_RDONLY | O_CLOEXEC), "r");
+    int descriptor = openat(folder, "build/CMakeCache.txt", O_RDONLY | O_CLOEXEC);
+    FILE *cache = descriptor < 0 ? NULL : fdopen(descriptor, "r");
     if (!cache)
         return false;
     bool elsewhere = false;

@@ -2,8 +2,6 @@
 #ifndef RTLIB_LAUNCHER_LAUNCHER_H
 #define RTLIB_LAUNCHER_LAUNCHER_H
 
-#include <stdbool.h>
-
 #include "rtlib/control.h"
 #include "rtlib/role.h"
 

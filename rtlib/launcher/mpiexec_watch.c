@@ -36,11 +36,12 @@ static bool streams(char *const *line)
 
 /* It gets a session of its own: Open MPI's would answer a terminal's SIGINT by killing the stages
  * before they had saved. */
-static _Noreturn void become_mpiexec(char *const *line, int errors, const sigset_t *mask)
+[[noreturn]] static void become_mpiexec(char *const *line, int errors, const sigset_t *mask)
 {
     setsid();
-    if (!streams(line))
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    int nothing = streams(line) ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (nothing >= 0)
+        dup2(nothing, STDIN_FILENO);
     dup2(errors, STDERR_FILENO);
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);

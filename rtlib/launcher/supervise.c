@@ -30,7 +30,7 @@ static void set_number(const char *name, int number)
 }
 
 /* SIGINT and SIGTERM stay blocked until the stage is ready for them. */
-static _Noreturn void become_stage(const Run *run, int rank, int n_words, char *const *words)
+[[noreturn]] static void become_stage(const Run *run, int rank, int n_words, char *const *words)
 {
     const RtLayout *layout = run->layout;
     char path[PATH_MAX];

@@ -13,8 +13,8 @@
 enum { MOST_PENDING = 64, RING = 2 * MOST_PENDING };
 #define VERDICT_MICROSECONDS 500
 
-_Static_assert(RT_STEP_LINE_BYTES / sizeof(float) > RT_MAX_PROCESSES + RING,
-               "a stage that the longest delay puts ahead must not wait to send its share");
+static_assert(RT_STEP_LINE_BYTES / sizeof(float) > RT_MAX_PROCESSES + RING,
+              "a stage that the longest delay puts ahead must not wait to send its share");
 
 typedef struct {
     float loss;

@@ -12,7 +12,7 @@
 
 #define LINE_START "{\"step\": "
 
-static _Noreturn void fail_to_write(const RtLog *log)
+[[noreturn]] static void fail_to_write(const RtLog *log)
 {
     rt_fail("%s: cannot write it: %m", log->path);
 }

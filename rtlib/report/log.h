@@ -3,7 +3,6 @@
 #ifndef RTLIB_REPORT_LOG_H
 #define RTLIB_REPORT_LOG_H
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 

@@ -3,9 +3,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <string.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read in place");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read in place");
 
 #define EXACT_IN(element) (1u << (element))
 #define EXACT_IN_NUMBERS (EXACT_IN(RT_F32) | EXACT_IN(RT_I32) | EXACT_IN(RT_I64))
@@ -67,7 +68,7 @@ static const struct {
     }                                                                                              \
     static bool small_##id(const char *bytes, int64_t count, RtElement element)                    \
     {                                                                                              \
-        Value least = (Value)-1 < 1 ? small_range[element].least : 0;                              \
+        Value least = (Value) - 1 < 1 ? small_range[element].least : 0;                            \
         Value most = small_range[element].most;                                                    \
         int misfits = 0;                                                                           \
         for (int64_t i = 0; i < count; i++) {                                                      \
@@ -162,7 +163,7 @@ void rt_format_reverse(const RtFormat *format, char *bytes, int64_t size)
 int64_t rt_extent(int rank, const int64_t *dims, int64_t unit)
 {
     for (int axis = 0; axis < rank; axis++)
-        if (__builtin_mul_overflow(unit, dims[axis], &unit))
+        if (ckd_mul(&unit, unit, dims[axis]))
             return -1;
     return unit;
 }

@@ -19,7 +19,7 @@ static LIST_HEAD(, RtMapping) mappings = LIST_HEAD_INITIALIZER(mappings);
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* at changing `mappings` */
 static struct sigaction earlier_action;
 
-static _Noreturn void fail_changed(const RtMapping *mapping)
+[[noreturn]] static void fail_changed(const RtMapping *mapping)
 {
     rt_fail("%s: it was cut short or rewritten while it was in use, or its disk failed\n"
             "  note: to replace a file during a run, write a new one and rename it",

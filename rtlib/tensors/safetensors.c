@@ -2,6 +2,7 @@
 #include "rtlib/tensors/safetensors.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -115,8 +116,8 @@ int64_t rt_safetensors_end(const char *bytes)
         json_t *offset = json_array_get(json_object_get(entry, "data_offsets"), 1);
         last = rt_most(last, json_integer_value(offset));
     }
-    bool sound = json_object_size(header) > 0 &&
-                 !__builtin_add_overflow(last, rt_safetensors_header_end(bytes), &end);
+    bool sound =
+        json_object_size(header) > 0 && !ckd_add(&end, last, rt_safetensors_header_end(bytes));
     json_decref(header);
     return sound ? end : -1;
 }

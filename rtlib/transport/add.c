@@ -1,16 +1,10 @@
-/* The clones are static, because Clang 14 gives other files no plain name to call them by. */
 #include "rtlib/transport/add.h"
 
 #include "rtlib/support.h"
 
-RT_CLONED static void add(float *sum, const float *left, const float *right, int64_t count)
+RT_CLONED void rt_add_floats(float *sum, const float *left, const float *right, int64_t count)
 {
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)
         sum[i] = left[i] + right[i];
-}
-
-void rt_add_floats(float *sum, const float *left, const float *right, int64_t count)
-{
-    add(sum, left, right, count);
 }

@@ -3,7 +3,6 @@
 #ifndef RTLIB_TRANSPORT_AGENDA_H
 #define RTLIB_TRANSPORT_AGENDA_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {

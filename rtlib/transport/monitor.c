@@ -55,7 +55,7 @@ static void tell_all(RtNoteKind kind, int64_t number)
 
 /* ---- Rank 0 ---- */
 
-static _Noreturn void fail_for_silence(int rank, long beats)
+[[noreturn]] static void fail_for_silence(int rank, long beats)
 {
     rt_fail(
         "%s has not answered for %ld s, so it has died or the link to it is down" RT_TIMEOUT_NOTE,
@@ -63,7 +63,7 @@ static _Noreturn void fail_for_silence(int rank, long beats)
 }
 
 /* Follows the waits to a process that waits for none, or else into a circle of them. */
-static _Noreturn void fail_for_stall(int waiter)
+[[noreturn]] static void fail_for_stall(int waiter)
 {
     for (int hops = 0; hops < self.n_ranks; hops++)
         if (chief.members[chief.members[waiter].awaited].awaited != RT_NONE)

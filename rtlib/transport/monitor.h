@@ -13,6 +13,6 @@ void rt_monitor_finish(void);
 void rt_monitor_await_stop(void);
 
 /* Rank 0 prints the first message to reach it, or else this process prints its own. */
-_Noreturn void rt_monitor_fail(const char *message);
+[[noreturn]] void rt_monitor_fail(const char *message);
 
 #endif

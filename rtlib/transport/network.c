@@ -143,7 +143,8 @@ void rt_network_send_last(int to, int tag, const void *bytes, int size, double s
     RtRequest request;
     pthread_mutex_lock(&turn);
     bool done = mpi->send(to, tag, bytes, size, &request) != NULL;
-    for (double start = rt_seconds(); rt_seconds() - start < seconds; rt_network_nap(start))
+    double start = rt_seconds();
+    for (; rt_seconds() - start < seconds; rt_network_nap(start))
         if (!done && mpi->test(&request, &done) != NULL)
             done = true;
     pthread_mutex_unlock(&turn);

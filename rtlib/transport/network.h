@@ -23,7 +23,7 @@ void rt_network_finish(void);
 /* For a process that has failed: tries to send, ignores errors, and returns after `seconds`. */
 void rt_network_send_last(int to, int tag, const void *bytes, int size, double seconds);
 /* Has MPI end every process, with status 1. */
-_Noreturn void rt_network_abort(void);
+[[noreturn]] void rt_network_abort(void);
 
 typedef struct RtTransfer RtTransfer;
 

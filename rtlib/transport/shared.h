@@ -13,7 +13,7 @@ typedef struct RtShared RtShared;
 
 /* A count that only grows, on a cache line of its own. */
 typedef struct {
-    _Alignas(RT_ALIGNMENT) _Atomic int64_t value;
+    alignas(RT_ALIGNMENT) _Atomic int64_t value;
     atomic_uint sleepers;
     atomic_uint bell; /* the futex, which must be 32 bits wide */
 } RtCounter;

@@ -1,6 +1,6 @@
 # The test harness that runs CUDA stages on the host: the product's CUDA runtime, unmodified, with
 # stand-ins for NVIDIA's libraries. Only the toolkit's headers are used. See harness.py.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(cuda_host C CXX)
 
 set(CUDA_HOST_INCLUDES /usr/local/cuda/include CACHE STRING "The folders of NVIDIA's headers")
@@ -12,12 +12,12 @@ find_package(ZLIB REQUIRED)
 set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
 set(common_flags -g1 -fwrapv -Wall -Wextra -Werror -Wno-unused-parameter ${sanitize})
 # As for nvcc, a designated initialiser may leave fields as zeros.
-set(cxx_flags -std=c++20 -fno-exceptions -Wno-missing-field-initializers)
+set(cxx_flags -std=c++23 -fno-exceptions -Wno-missing-field-initializers)
 set(kernel_flags -Wno-unknown-pragmas -fno-strict-aliasing
     "SHELL:-include ${PROJECT_SOURCE_DIR}/device_code.h")
 
 add_compile_options(${common_flags} -O1
-    "$<$<COMPILE_LANGUAGE:C>:-std=c11;-D_GNU_SOURCE;-fopenmp>"
+    "$<$<COMPILE_LANGUAGE:C>:-std=c23;-D_GNU_SOURCE;-fopenmp>"
     "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
 add_link_options(${sanitize})
 # Quoted names only, so that memory.h here does not hide the system's.

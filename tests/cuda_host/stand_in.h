@@ -3,7 +3,6 @@
 #define CUDA_HOST_STAND_IN_H
 
 #include <cuda_runtime_api.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 

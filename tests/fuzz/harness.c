@@ -6,7 +6,6 @@
 #include <sanitizer/allocator_interface.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +22,7 @@ typedef struct {
 
 static Held held[MOST_HELD];
 static int n_held;
-static _Thread_local bool running;
+static thread_local bool running;
 static jmp_buf refusal;
 
 /* The linker's bounds of the sections that globals.h names. These two keep them from being empty.
@@ -73,7 +72,7 @@ int __wrap_munmap(void *start, size_t length)
     return running ? 0 : __real_munmap(start, length);
 }
 
-static _Noreturn void refuse(const char *pattern, va_list arguments)
+[[noreturn]] static void refuse(const char *pattern, va_list arguments)
 {
     char message[1024];
     vsnprintf(message, sizeof message, pattern, arguments);
@@ -84,14 +83,14 @@ static _Noreturn void refuse(const char *pattern, va_list arguments)
     longjmp(refusal, 1);
 }
 
-_Noreturn void __wrap_fail(const char *place, const char *pattern, ...)
+[[noreturn]] void __wrap_fail(const char *place, const char *pattern, ...)
 {
     va_list arguments;
     va_start(arguments, pattern);
     refuse(pattern, arguments);
 }
 
-_Noreturn void __wrap_rt_fail(const char *pattern, ...)
+[[noreturn]] void __wrap_rt_fail(const char *pattern, ...)
 {
     va_list arguments;
     va_start(arguments, pattern);
@@ -133,7 +132,7 @@ static void undo_run(int first_descriptor)
 
 static char *snapshot(const char *start, const char *end)
 {
-    char *bytes = malloc(end - start);
+    char *bytes = malloc((uintptr_t)end - (uintptr_t)start);
     copy(bytes, start, end);
     return bytes;
 }

@@ -18,7 +18,7 @@
 
 #include "rtlib/pipecc.h"
 
-#define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
+#define CALL(name) ((typeof(name) *)dlsym(library, #name))
 #define MOST_ARRAYS 8
 
 static void *library;
@@ -62,8 +62,7 @@ static Arrays read_arrays(void)
         array->count = number();
         const char *path = word();
         struct stat status;
-        if (path && stat(path, &status) == 0) {
-            arrays.files[i] = fopen(path, "r+");
+        if (path && stat(path, &status) == 0 && (arrays.files[i] = fopen(path, "r+"))) {
             array->values = malloc(status.st_size);
             arrays.sizes[i] = fread(array->values, 1, status.st_size, arrays.files[i]);
         }
@@ -77,7 +76,7 @@ static void write_back(Arrays *arrays)
     for (int i = 0; i < arrays->count; i++) {
         if (!arrays->files[i])
             continue;
-        rewind(arrays->files[i]);
+        fseek(arrays->files[i], 0, SEEK_SET);
         fwrite(arrays->outputs[i].values, 1, arrays->sizes[i], arrays->files[i]);
         fclose(arrays->files[i]);
         free(arrays->outputs[i].values);

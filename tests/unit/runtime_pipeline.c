@@ -265,7 +265,7 @@ static void test_folders(void)
     CHECK(finish(alone) == 1 && said("pipecc run"));
 
     write_in_folder("CMakeLists.txt",
-                    "cmake_minimum_required(VERSION 3.20)\nproject(slow NONE)\n"
+                    "cmake_minimum_required(VERSION 4.4)\nproject(slow NONE)\n"
                     "file(TOUCH ../hanging)\nexecute_process(COMMAND sleep 1000)\n");
     CHECK(unlink("moved/build/CMakeCache.txt") == 0);
     pid_t builder = start("--data data");
@@ -292,7 +292,7 @@ int main(int argc, char **argv)
     enter_new_folder();
     CHECK(mkdir(folder, 0700) == 0);
     write_in_folder("CMakeLists.txt",
-                    "cmake_minimum_required(VERSION 3.20)\nproject(stages NONE)\n"
+                    "cmake_minimum_required(VERSION 4.4)\nproject(stages NONE)\n"
                     "foreach(name stage0 stage1)\n"
                     "file(CREATE_LINK $ENV{TEST_PROGRAM} ${CMAKE_BINARY_DIR}/${name} SYMBOLIC)\n"
                     "endforeach()\n");

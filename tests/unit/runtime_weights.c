@@ -9,8 +9,8 @@ static RtTensor tensors[] = {
     {"scalar", {.element = RT_F32}, 0, 2 * SIZE, {0}, RT_INIT_CONSTANT, 0.25, true},
 };
 static const int64_t orders[][4] = {
-    {B * C, 1, C, 1}, {B * C, 9, 1, B}, {C, 1, A *C, 1},
-    {1, 1, A *C, A},  {B, 1, 1, A *B},  {1, 1, A, A *B},
+    {B * C, 1, C, 1}, {B * C, 9, 1, B}, {C, 1, A * C, 1},
+    {1, 1, A * C, A}, {B, 1, 1, A * B}, {1, 1, A, A * B},
 };
 
 /* Element i of the loaded "normal" is i, which shows where each one went. */

@@ -10,7 +10,7 @@
 
 /* Plain C, so that names such as `gamma` and `y1` stay free, with the constants of POSIX. */
 static const char *const flags[] = {"-xc",
-                                    "-std=c17",
+                                    "-std=c23",
                                     "-include",
                                     "math.h",
                                     "-w",

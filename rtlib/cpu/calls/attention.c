@@ -281,7 +281,7 @@ static float *write_gradient(const RtAttend *shape, const Band *head, const Keys
 
 static void attend_heads(const void *context, int64_t first, int64_t end)
 {
-    static _Thread_local RtRoom memory;
+    static thread_local RtRoom memory;
     const Job *job = context;
     const RtAttend *shape = job->shape;
     int64_t keys = shape->keys, widest = rt_most(shape->width, shape->value_width);

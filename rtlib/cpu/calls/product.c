@@ -127,7 +127,7 @@ static bool wants_bands(const RtProduct *block)
 
 static void multiply_by_bands(const RtProduct *block, int64_t b_panel, RtUpcoming upcoming)
 {
-    _Alignas(RT_ALIGNMENT) float copy[DEEPEST_BLOCK][BAND_ROWS];
+    alignas(RT_ALIGNMENT) float copy[DEEPEST_BLOCK][BAND_ROWS];
     int64_t share = upcoming.floats / rt_divide_up(block->rows, BAND_ROWS);
     for (int64_t row = 0; row < block->rows; row += BAND_ROWS, upcoming.address += share) {
         RtProduct band = rows_of(*block, row, rt_least(row + BAND_ROWS, block->rows));
@@ -156,7 +156,7 @@ static bool is_narrow(const RtProduct *block)
 
 static void multiply_block(const Job *job, RtProduct block, float *packed)
 {
-    static _Thread_local RtRoom room;
+    static thread_local RtRoom room;
     int64_t b_panel = PANEL;
     if (packed || !is_narrow(&block)) {
         float *panels = packed ? packed : rt_room(&room, BLOCK_FLOATS * sizeof(float));

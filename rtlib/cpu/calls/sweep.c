@@ -7,7 +7,7 @@ enum { LAST = RT_MAX_SPATIAL - 1 };
 
 RtSweep rt_sweep(const RtWindow *window, int64_t first, int64_t end)
 {
-    static _Thread_local RtRoom taps;
+    static thread_local RtRoom taps;
     return (RtSweep){.first = first,
                      .step = window->stride[window->rank - 1],
                      .taps =

@@ -15,7 +15,7 @@ RT_INLINE void interleave_halves(const float *from, float *to)
 RT_INLINE void transpose_square(int64_t lines, int64_t length, const float *from,
                                 int64_t from_stride, float *to, int64_t to_stride)
 {
-    _Alignas(RT_ALIGNMENT) float squares[2][SQUARE];
+    alignas(RT_ALIGNMENT) float squares[2][SQUARE];
     RT_UNROLLED
     for (int i = 0; i < LANES; i++) {
         rt_fetch(from + (i + LANES) * from_stride); /* for the next lines of squares */

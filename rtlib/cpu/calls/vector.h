@@ -119,11 +119,11 @@ RT_INLINE void copy_floats(float *to, const float *from, int64_t count)
 /* Exchanges neighbouring runs of `run` lanes, which is a constant. */
 RT_INLINE Vector swap_lanes(Vector vector, int run)
 {
-    Vector swapped;
+    float swapped[LANES];
     RT_UNROLLED
     for (int i = 0; i < LANES; i++)
         swapped[i] = vector[i ^ run];
-    return swapped;
+    return load(swapped);
 }
 
 RT_INLINE float sum_of_lanes(Vector vector)

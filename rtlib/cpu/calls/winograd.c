@@ -150,7 +150,7 @@ static void transform_tiles(const void *context, int64_t first, int64_t end)
 
 static void start_batch(Job *job, int64_t batch)
 {
-    static _Thread_local RtRoom room;
+    static thread_local RtRoom room;
     int64_t x_floats = job->parts_down * at_points(job->batch, job->depth);
     int64_t dy_floats = job->dy ? job->parts_across * at_points(job->batch, job->width) : 0;
     job->x_points = floats_in(&room, x_floats + dy_floats);
@@ -170,7 +170,7 @@ typedef struct {
 
 static Part part_at(const Job *job, int64_t down, int64_t across)
 {
-    static _Thread_local RtRoom room;
+    static thread_local RtRoom room;
     int64_t floats = at_points(job->depth, job->width);
     return (Part){down * job->depth * job->filters + across * job->width,
                   rt_least(job->depth, job->window.channels - down * job->depth),
@@ -228,7 +228,7 @@ static void keep_parts(const void *context, int64_t first, int64_t end)
 
 static void convolve_parts(const void *context, int64_t first, int64_t end)
 {
-    static _Thread_local RtRoom room;
+    static thread_local RtRoom room;
     const Job *job = context;
     int64_t depth = job->depth, width = job->width, batch = job->batch;
     int64_t spacings[] = {spacing(batch, depth), spacing(depth, width), spacing(batch, width)};

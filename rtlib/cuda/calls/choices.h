@@ -4,8 +4,6 @@
 #ifndef RTLIB_CUDA_CALLS_CHOICES_H
 #define RTLIB_CUDA_CALLS_CHOICES_H
 
-#include <stdbool.h>
-
 /* Whether a choice made now would be remembered. */
 bool rt_choices_writable(void);
 /* The question is one line, and the choice is not negative. */

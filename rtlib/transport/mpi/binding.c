@@ -4,7 +4,7 @@
 #include <mpi.h>
 #include <stddef.h>
 
-_Static_assert(sizeof(MPI_Request) <= sizeof(RtRequest), "a request outgrew its room");
+static_assert(sizeof(MPI_Request) <= sizeof(RtRequest), "a request outgrew its room");
 
 static const char *explain(int status)
 {

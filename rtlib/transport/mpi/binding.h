@@ -3,8 +3,6 @@
 #ifndef RTLIB_TRANSPORT_MPI_BINDING_H
 #define RTLIB_TRANSPORT_MPI_BINDING_H
 
-#include <stdbool.h>
-
 #define RT_BINDING_SYMBOL "rt_mpi_binding_1" /* the number changes with RtBinding */
 #define RT_ANY_RANK (-1)
 #define RT_MOST_TAG 32767 /* what every MPI must allow */

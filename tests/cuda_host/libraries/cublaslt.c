@@ -35,7 +35,7 @@ typedef struct {
     uint32_t bias_alignment;
 } Algorithm;
 
-_Static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t), "it travels in one");
+static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t), "it travels in one");
 
 typedef struct {
     Operation operation;

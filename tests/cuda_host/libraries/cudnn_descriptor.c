@@ -18,14 +18,8 @@ typedef struct {
     Rule rules[MOST_ATTRIBUTES]; /* all required, and ended by one of zeros */
 } Kind;
 
-#define VALUE(name, type)                                                                          \
-    {                                                                                              \
-        name, CUDNN_TYPE_##type, 0                                                                 \
-    }
-#define LINK(name, type)                                                                           \
-    {                                                                                              \
-        name, CUDNN_TYPE_BACKEND_DESCRIPTOR, CUDNN_BACKEND_##type##_DESCRIPTOR                     \
-    }
+#define VALUE(name, type) {name, CUDNN_TYPE_##type, 0}
+#define LINK(name, type) {name, CUDNN_TYPE_BACKEND_DESCRIPTOR, CUDNN_BACKEND_##type##_DESCRIPTOR}
 
 /* An operation's rules come in this order after those of X, W and Y. */
 enum { WINDOW = ROLES, ALPHA, BETA };

@@ -125,7 +125,7 @@ cudaError_t __wrap_cudaMemsetAsync(void *memory, int value, size_t bytes, cudaSt
 
 void *rt_cuda_workspace(const RtFrame *frame, int64_t bytes)
 {
-    static _Alignas(RT_CUDA_ALIGNMENT) char untouched;
+    alignas(RT_CUDA_ALIGNMENT) static char untouched;
     described_workspace_bytes = bytes;
     return &untouched;
 }

@@ -58,7 +58,7 @@ static void plan_convolutions(void)
 
 static void plan_attention(RtAttention *attention, bool sliced)
 {
-    static _Alignas(RT_CUDA_ALIGNMENT) char untouched[1];
+    alignas(RT_CUDA_ALIGNMENT) static char untouched[1];
     attention->scale = 0.125F;
     lay_out_attention(attention, sliced);
     rt_attention(&frame, attention, untouched, untouched, untouched, untouched);
