@@ -2,9 +2,9 @@
 #ifndef PIPECC_KERNEL_H
 #define PIPECC_KERNEL_H
 
-/* That pass turns conditions into branches on truth values, which the vectoriser gives up on. */
+/* Those passes turn conditions into branches on truth values, which the vectoriser gives up on. */
 #ifndef __clang__
-#pragma GCC optimize("no-tree-pre")
+#pragma GCC optimize("no-tree-pre", "no-thread-jumps")
 #endif
 
 #include <string.h>
