@@ -61,6 +61,7 @@ typedef struct {
     bool takes_frame;
     int n_parameters;
     Parameter *parameters;
+    const char *head; /* what comes before the name */
     const char *text; /* all that follows the name; equal for kernels of equal structure */
 } KernelCode;
 
@@ -73,8 +74,8 @@ typedef struct {
     const char *unaliased;                        /* the qualifier of a pointer */
     const char *(*constant)(const char *symbol);  /* a pointer that kernels can read it through */
     void (*print_loops)(KernelPrinter *printer);
-    void (*print_launch)(Text *text, const Kernel *kernel, const char *function, int count,
-                         const char *const *arguments);
+    void (*print_launch)(Text *text, const Kernel *kernel, const char *frame, const char *function,
+                         int count, const char *const *arguments);
 } Backend;
 
 extern const Backend cpu_backend, cuda_backend;

@@ -36,11 +36,6 @@ static const char *add_term(const char *sum, const char *index, int64_t stride)
                   stride == 1 ? "" : format(" * %" PRId64, stride));
 }
 
-bool is_computed(const Node *node)
-{
-    return is_literal(node) || node->access.buffer->home == IN_INDEX;
-}
-
 const char *pointer_of(KernelPrinter *printer, const Node *node, bool writes)
 {
     return format("p%d", find_parameter(printer, node, writes));
@@ -246,7 +241,7 @@ static void declare_parameters(KernelPrinter *printer, const Backend *backend)
 KernelCode print_kernel(const Backend *backend, const Step *step, Arena *arena)
 {
     arena_swap(permanent, arena); /* most kernels turn out to be repeats, so keep none of this */
-    KernelPrinter printer = {.step = step, .kernel = step->kernel};
+    KernelPrinter printer = {.step = step, .kernel = step->kernel, .code.head = "RT_KERNEL"};
     printer.names.arena = printer.staged.arena = permanent;
     text_open(&printer.text);
     line(&printer.text, "{");

@@ -24,8 +24,6 @@ struct KernelPrinter {
 
 const char *working_type(const Node *node);
 bool is_reduce(const Node *node);
-/* Whether a value comes from no memory. */
-bool is_computed(const Node *node);
 const char *pointer_of(KernelPrinter *printer, const Node *node, bool writes);
 const char *position_of(const KernelPrinter *printer, const Node *node);
 const char *staging_key(KernelPrinter *printer, const Node *node, bool writes);

@@ -171,7 +171,7 @@ static void print_call(Printer *printer, const Node *call)
 
     int count = 0;
     const char **arguments = NEW(&printer->arena, const char *, call->n_inputs + 4);
-    arguments[count++] = "frame";
+    arguments[count++] = printer->frame;
     arguments[count++] = library->descriptor ? format("&%s", descriptor(printer->source, call))
                                              : format("%" PRId64, call->args.ints[0]);
     for (int i = 0; i < call->n_inputs; i++)
@@ -217,7 +217,7 @@ static const char *kernel_function(Printer *printer, const Kernel *kernel, const
     symbol = new_global(source, format("%s.%s", last->name, phase_names[printer->routine->phase]));
     table_set(&source->shared, code->text, (void *)symbol);
     line(&source->kernels, "/* %s, over %s */", origins_text(kernel), shape_text(kernel->shape));
-    fprintf(source->kernels.out, "RT_KERNEL\n%s%s\n", symbol, code->text);
+    fprintf(source->kernels.out, "%s\n%s%s\n", code->head, symbol, code->text);
     return symbol;
 }
 
@@ -234,21 +234,38 @@ static void print_kernel_call(Printer *printer, const Step *step)
     for (int i = 0; i < code.n_parameters; i++)
         arguments[count++] =
             pointer_to(printer, code.parameters[i].node, code.parameters[i].written);
-    backend->print_launch(&printer->body, step->kernel,
+    backend->print_launch(&printer->body, step->kernel, printer->frame,
                           kernel_function(printer, step->kernel, &code), count, arguments);
     arena_free(&arena);
+}
+
+/* Says which frame the step takes, after any wait for earlier steps that ran aside. */
+static void print_order(Printer *printer, const Step *step)
+{
+    int index = (int)(step - printer->routine->steps);
+    if (printer->awaited[index])
+        line(&printer->body, "rt_await_aside(frame, %d);", printer->awaited[index]);
+    printer->frame = "frame";
+    if (!step->awaited_by)
+        return;
+    if (!printer->aside)
+        line(&printer->head, "const RtFrame *%s;", printer->aside = new_local(printer, "aside"));
+    line(&printer->body, "%s = rt_aside(frame);", printer->frame = printer->aside);
+    printer->awaited[step->awaited_by] = ++printer->n_aside;
 }
 
 void print_routine(StageSource *source, const Task *task, const Routine *routine, Text *text)
 {
     Printer printer = {source, task, routine, .arena = {0}};
     printer.scope.arena = printer.declared.arena = printer.born.arena = &printer.arena;
+    printer.awaited = NEW(&printer.arena, int, routine->n_steps + 1);
     bool checks = source->program->model->settings.exposes;
     text_open(&printer.head);
     text_open(&printer.body);
     printer.head.depth = printer.body.depth = 1;
     for (const Step *step = routine->steps; step < routine->steps + routine->n_steps; step++) {
         printer.origin = (step->call ? step->call : step->kernel->nodes[0])->origin;
+        print_order(&printer, step);
         if (checks)
             print_checks_before(&printer, step);
         if (step->kernel)

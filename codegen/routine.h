@@ -14,6 +14,10 @@ typedef struct {
     Table born;     /* the temporaries that have been touched, if they are watched */
     Text head, body;
     const ModelNode *origin; /* of the step being printed */
+    const char *frame;       /* that it takes */
+    const char *aside;       /* the frame of the steps that run aside, once there is one */
+    int n_aside;
+    int *awaited; /* by step: how many of those must have ended first */
 } Printer;
 
 /* These declare what the expression needs. */

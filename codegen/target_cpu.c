@@ -199,8 +199,8 @@ static void print_loops(KernelPrinter *printer)
     }
 }
 
-static void print_launch(Text *text, const Kernel *kernel, const char *function, int count,
-                         const char *const *arguments)
+static void print_launch(Text *text, const Kernel *kernel, const char *frame, const char *function,
+                         int count, const char *const *arguments)
 {
     call_line(text, function, count, arguments, ";");
 }

@@ -36,6 +36,13 @@ static const char *index_name(const Kernel *kernel, int loop)
                   loop);
 }
 
+/* The elements of the innermost loop's last vector if it is not whole, and otherwise 0. */
+static int64_t ragged_lanes(const Kernel *kernel)
+{
+    int last = count_loops(kernel) - 1;
+    return last < 0 ? 0 : kernel->loops[last].extent % kernel->team.vector;
+}
+
 static bool is_walked(const KernelPrinter *printer, int loop, const Block *block)
 {
     const Step *step = printer->step;
@@ -57,8 +64,8 @@ static void declare_indices(KernelPrinter *printer, const char *flat, const Bloc
         if ((*index_name(kernel, loop) == 'r') != (sweep != NULL))
             continue;
         int vector = loop == last ? kernel->team.vector : 1;
-        int64_t extent = kernel->loops[loop].extent / vector;
-        if (is_walked(printer, loop, sweep))
+        int64_t extent = divide_up(kernel->loops[loop].extent, vector);
+        if (is_walked(printer, loop, sweep) || (loop == last && ragged_lanes(kernel)))
             line(&printer->text, "const %s %s = %s%s%s%s;", index_type(printer->step),
                  index_name(kernel, loop), flat, inner > 1 ? format(" / %" PRId64, inner) : "",
                  inner * extent < all ? format(" %% %" PRId64, extent)
@@ -81,27 +88,13 @@ static void name_indices(KernelPrinter *printer, bool in_vector)
 
 /* ---- Sweeps ---- */
 
-static bool moves_in_vectors(const Kernel *kernel, const Node *node)
-{
-    int last = count_loops(kernel) - 1, vector = kernel->team.vector;
-    const Tensor *tensor = node->access.buffer->tensor;
-    if (vector == 1 || is_computed(node) || node->access.offset % vector ||
-        (tensor && tensor->offset % vector))
-        return false;
-    Strides strides = strides_broadcast(node->type, node->access.strides);
-    for (int loop = 0; loop < last; loop++)
-        if (strides.of[kernel->loops[loop].axis] % vector)
-            return false;
-    return strides.of[kernel->loops[last].axis] == 1;
-}
-
 static void open_vector(KernelPrinter *printer, int64_t width)
 {
     line(&printer->text, "#pragma unroll");
     line(&printer->text, "for (int lane = 0; lane < %" PRId64 "; lane++) {", width);
 }
 
-static void print_turn(KernelPrinter *printer, int sweep)
+static void print_vector(KernelPrinter *printer, int sweep)
 {
     const Kernel *kernel = printer->kernel;
     const Step *step = printer->step;
@@ -109,7 +102,8 @@ static void print_turn(KernelPrinter *printer, int sweep)
     const char **stores = NEW(permanent, const char *, step->n_touches);
     for (const Touch *touch = step->touches; touch < step->touches + step->n_touches; touch++) {
         const Node *node = touch->node;
-        if (touch->block != &kernel->sweeps[sweep] || !moves_in_vectors(kernel, node))
+        if (touch->block != &kernel->sweeps[sweep] || vector == 1 ||
+            !is_in_vectors(kernel, node, vector))
             continue;
         name_indices(printer, true);
         const char *key = staging_key(printer, node, touch->writes);
@@ -137,84 +131,82 @@ static void print_turn(KernelPrinter *printer, int sweep)
     printer->staged = (Table){.arena = permanent};
 }
 
+static void print_turn(KernelPrinter *printer, int sweep)
+{
+    const Kernel *kernel = printer->kernel;
+    int64_t ragged = ragged_lanes(kernel);
+    if (!ragged) {
+        print_vector(printer, sweep);
+        return;
+    }
+    int last = count_loops(kernel) - 1, depth = printer->text.depth;
+    line(&printer->text, "if (%s < %" PRId64 ") {", index_name(kernel, last),
+         kernel->loops[last].extent - ragged);
+    print_vector(printer, sweep);
+    line(&printer->text, "} else {");
+    open_vector(printer, ragged);
+    print_block(printer, &kernel->sweeps[sweep], sweep);
+    close_to(&printer->text, depth);
+}
+
 static void open_lanes(KernelPrinter *printer)
 {
-    if (printer->kernel->lanes)
-        open_vector(printer, printer->kernel->lanes);
-    else
+    const Kernel *kernel = printer->kernel;
+    if (!kernel->lanes) {
         line(&printer->text, "{");
-}
-
-/* Each total has a slot of eight bytes for every part and row. */
-static const char *partial(const Kernel *kernel, const Node *reduce, const char *part)
-{
-    int64_t rows = kernel->team.cells * MAX(kernel->lanes, 1), offset = 0;
-    for (Node **node = kernel->nodes; *node != reduce; node++)
-        offset += is_reduce(*node) ? kernel->parts * rows : 0;
-    return format("((%s *)(partials + %" PRId64 "))[%s * %" PRId64 " + thread.cell%s]",
-                  working_type(reduce), offset, part, rows,
-                  kernel->lanes ? format(" * %" PRId64 " + lane", kernel->lanes) : "");
-}
-
-static void combine_team(KernelPrinter *printer, const Block *sweep, bool keeps_partial)
-{
-    if (!has_totals(sweep))
         return;
-    open_lanes(printer);
+    }
+    open_vector(printer, kernel->lanes);
+    int last = count_loops(kernel) - 1;
+    if (ragged_lanes(kernel)) {
+        line(&printer->text, "if (%s + lane >= %" PRId64 ")", index_name(kernel, last),
+             kernel->loops[last].extent);
+        line(&printer->text, "    break;");
+    }
+}
+
+/* The argument that says where a total's parts are kept, if the kernel has any. */
+static const char *partials_of(const Kernel *kernel, const Node *reduce)
+{
+    int64_t slots = kernel->parts * kernel->team.cells * MAX(kernel->lanes, 1), offset = 0;
+    for (Node **node = kernel->nodes; *node != reduce; node++)
+        offset += is_reduce(*node) ? slots : 0;
+    return kernel->parts > 1 ? format("partials + %" PRId64 ", ", offset) : "";
+}
+
+/* Calls a method of RtThread on each total of a sweep. */
+static void print_totals(KernelPrinter *printer, const Block *sweep, const char *method)
+{
+    const Kernel *kernel = printer->kernel;
     for (int i = 0; i < sweep->n_nodes; i++) {
         const Node *node = sweep->nodes[i];
         if (!is_reduce(node))
             continue;
-        const char *total = in_lane(printer->kernel, variable_of(printer, node)),
-                   *type = working_type(node);
-        line(&printer->text, "%s = thread.combine(%s, [](%s a, %s b) { return %s; });", total,
-             total, type, type, combined(node, "a", "b"));
-        if (keeps_partial) {
-            line(&printer->text, "if (thread.leads)");
-            line(&printer->text, "    %s = %s;", partial(printer->kernel, node, "thread.part"),
-                 total);
-        }
+        const char *type = working_type(node);
+        line(&printer->text, "thread.%s<%" PRId64 ">(%s%s%s, [](%s a, %s b) { return %s; });",
+             method, MAX(kernel->lanes, 1), partials_of(kernel, node), kernel->lanes ? "" : "&",
+             variable_of(printer, node), type, type, combined(node, "a", "b"));
     }
-    line(&printer->text, "}");
 }
 
+/* Sweeps take turns to run backwards, so that each starts on what is still in the cache. */
 static void print_sweep(KernelPrinter *printer, int sweep)
 {
     const Kernel *kernel = printer->kernel;
-    const Team *team = &kernel->team;
+    const char *index = index_type(printer->step);
+    Text *text = &printer->text;
+    int depth = text->depth;
+    line(text, "if (thread.works) {");
     if (kernel->axes) {
-        line(&printer->text, "#pragma unroll 2");
-        line(&printer->text,
-             "for (%s turn = thread.works ? thread.turn : %" PRId64 "; turn < %" PRId64
-             "; turn += %" PRId64 ") {",
-             index_type(printer->step), team->turns, team->turns, team->down * kernel->parts);
+        line(text, "const %s rounds = thread.rounds(%" PRId64 ");", index, kernel->team.turns);
+        line(text, "#pragma unroll 4");
+        line(text, "for (%s round = 0; round < rounds; round++) {", index);
+        line(text, "[[maybe_unused]] const %s turn = thread.turn(%s);", index,
+             sweep % 2 ? "round" : "rounds - 1 - round");
         declare_indices(printer, "turn", &kernel->sweeps[sweep]);
-    } else {
-        line(&printer->text, "if (thread.works) {");
     }
     print_turn(printer, sweep);
-    line(&printer->text, "}");
-    combine_team(printer, &kernel->sweeps[sweep], kernel->parts > 1);
-}
-
-static void combine_parts(KernelPrinter *printer, const Block *sweep)
-{
-    const Kernel *kernel = printer->kernel;
-    int depth = printer->text.depth;
-    line(&printer->text, "for (int part = thread.rank; part < %" PRId64 "; part += %d) {",
-         kernel->parts, kernel->team.down);
-    if (kernel->lanes)
-        open_lanes(printer);
-    for (int i = 0; i < sweep->n_nodes; i++) {
-        const Node *node = sweep->nodes[i];
-        if (!is_reduce(node))
-            continue;
-        const char *total = in_lane(kernel, variable_of(printer, node));
-        line(&printer->text, "%s = %s;", total,
-             combined(node, total, partial(kernel, node, "part")));
-    }
-    close_to(&printer->text, depth);
-    combine_team(printer, sweep, false);
+    close_to(text, depth);
 }
 
 /* Every thread works out its row's values for itself, and one stores them. */
@@ -244,8 +236,10 @@ static void print_loops(KernelPrinter *printer)
         PUSH(permanent, printer->declarations, printer->n_declarations, "int launch");
         PUSH(permanent, printer->declarations, printer->n_declarations, "int64_t *partials");
     }
-    line(text, "const RtThread<%s, %d, %d, %" PRId64 "> thread(%" PRId64 ");",
-         index_type(printer->step), team->across, team->down, kernel->parts, team->cells);
+    printer->code.head = format("RT_KERNEL(%d)", team->threads);
+    line(text, "const RtThread<%s, %" PRId64 ", %d, %d, %d, %" PRId64 "> thread;",
+         index_type(printer->step), team->cells, team->threads, team->across, team->down,
+         kernel->parts);
     if (count_launches(kernel) > kernel->n_sweeps) {
         line(text, "if (launch == %d && thread.part > 0)", kernel->n_sweeps);
         line(text, "    return;");
@@ -260,24 +254,26 @@ static void print_loops(KernelPrinter *printer)
             line(text, "if (launch == %d) {", sweep);
         print_sweep(printer, sweep);
         if (own_launch) {
+            print_totals(printer, block, "keep_part");
             line(text, "return;");
             line(text, "}");
-            combine_parts(printer, block);
         }
+        print_totals(printer, block, own_launch ? "combine_parts" : "combine");
         print_between(printer, sweep + 1);
     }
 }
 
-static void print_launch(Text *text, const Kernel *kernel, const char *function, int count,
-                         const char *const *arguments)
+static void print_launch(Text *text, const Kernel *kernel, const char *frame, const char *function,
+                         int count, const char *const *arguments)
 {
     const Team *team = &kernel->team;
-    const char **all = NEW(permanent, const char *, count + 5);
+    const char **all = NEW(permanent, const char *, count + 6);
     int length = 0;
-    all[length++] = "frame";
+    all[length++] = frame;
     all[length++] = function;
     all[length++] =
-        format("%" PRId64, divide_up(team->cells * team->down, BLOCK_THREADS) * kernel->parts);
+        format("%" PRId64, divide_up(team->cells * team->down, team->threads) * kernel->parts);
+    all[length++] = format("%d", team->threads);
     if (kernel->parts > 1) {
         all[length++] = "launch";
         all[length++] =

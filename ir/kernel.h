@@ -39,12 +39,11 @@ typedef struct {
 
 typedef enum { THREADS_NONE, THREADS_OUTER, THREADS_PARTS } Threading;
 
-#define BLOCK_THREADS 256
-
 /* How a GPU's threads share a kernel. See RtThread. */
 typedef struct {
-    int vector; /* elements of the innermost loop that a thread takes at once */
-    int across, down;
+    int vector; /* elements of the innermost loop that a thread takes at once; the last has the rest
+                 */
+    int threads, across, down;
     int64_t cells;
     int64_t turns; /* that a sweep takes for one cell */
 } Team;
@@ -81,6 +80,9 @@ static inline bool is_swept(const Kernel *kernel, const Node *node)
     return same_shape(kernel->shape, node->type);
 }
 
+/* Whether each vector of the innermost loop is one aligned run of the node's memory. */
+bool is_in_vectors(const Kernel *kernel, const Node *node, int width);
+
 /* A step reads or writes the memory at a node's access. */
 typedef struct {
     Node *node;
@@ -102,6 +104,8 @@ typedef struct {
     Touch *touches;
     int n_exposures;
     Exposure *exposures;
+    /* It runs aside, while the steps before this later one go on. It is 0 for any other step. */
+    int awaited_by;
 } Step;
 
 /* Whether the kernel writes the node's value to memory. */

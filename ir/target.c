@@ -30,6 +30,9 @@ const Target targets[N_TARGETS] = {
                      .filter = LAYOUT_CHANNELS_LAST,
                      .has_epilogues = true,
                      .has_tf32 = true,
+                     .sums_in_trees = true,
+                     .has_streams = true,
+                     .pads_rows = true,
                      .bf16_function = cuda_bf16_function,
                      .attend = attend_on_cuda},
 };

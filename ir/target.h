@@ -10,6 +10,9 @@ typedef struct {
     bool packs_weights; /* its calls take a cache */
     bool has_epilogues; /* a product can add its bias and rectify */
     bool has_tf32;
+    bool sums_in_trees; /* so a long sum is off by only a few roundings */
+    bool has_streams;   /* two steps can run at once */
+    bool pads_rows;     /* its products are slow unless each row starts on 16 bytes */
     /* The function that does a call in bf16, or NULL if the call is to stay in float32. */
     const char *(*bf16_function)(const Node *call);
     /* One call of its library that does the attention, or NULL if there is none that can. */

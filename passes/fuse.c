@@ -26,6 +26,7 @@ typedef struct {
     Routine *routine;
     State *states;
     Table usages;
+    Table latest_sums; /* by the model's node that they work for */
     int n_tree;
     Node *tree[LARGEST_TREE + 1];
     bool *sealed; /* by step: it overwrites what it reads, so it may not sweep twice */
@@ -170,6 +171,19 @@ static bool can_join(Fuser *fuser, const Node *root, int step, const Usage *dest
     return true;
 }
 
+static Node **latest_sum(Fuser *fuser, const Node *node)
+{
+    return (Node **)table_slot(&fuser->latest_sums, &node->origin, sizeof node->origin);
+}
+
+/* One that has a row for each element of the root, as a batch norm's has for its statistics. */
+static int kernel_of_same_layer(Fuser *fuser, const Node *root)
+{
+    const Node *sum = root->op->kind == OP_MAP ? *latest_sum(fuser, root) : NULL;
+    return sum && same_routine(sum, root) && same_shape(sum->type, root->type) ? sum->step
+                                                                               : NO_STEP;
+}
+
 static void place(Fuser *fuser, Node *root)
 {
     fuser->n_tree = 0;
@@ -183,18 +197,23 @@ static void place(Fuser *fuser, Node *root)
             if (is_waiting(fuser, input))
                 continue;
             ready = MAX(ready, ready_after(node, input));
-            if (same_routine(input, node) && same_shape(input->type, swept_shape(root)))
+            if (same_routine(input, node) && same_shape(input->type, swept_shape(root)) &&
+                node_source(input)->op->home != IN_INDEX)
                 sharing = MAX(sharing, fuser->states[input->id].read_in);
         }
     }
     int step = ready;
-    if (!can_join(fuser, root, step, destination))
+    if (!can_join(fuser, root, step, destination)) {
+        sharing = sharing > ready ? sharing : kernel_of_same_layer(fuser, root);
         step = sharing > ready && can_join(fuser, root, sharing, destination)
                    ? sharing
                    : add_kernel(fuser, swept_shape(root));
+    }
     fuser->sealed[step] |= destination && destination->last_step == step;
     for (int i = 0; i < fuser->n_tree; i++)
         add_to_kernel(fuser, fuser->tree[i], step);
+    if (root->op->kind == OP_REDUCE)
+        *latest_sum(fuser, root) = root;
 }
 
 /* Scalars that depend on no step come first, where they do not split a kernel in two. */
@@ -292,7 +311,7 @@ void fuse(Program *program, Task *task)
     Graph *graph = &task->graph;
     Arena *arena = &graph->arena;
     Fuser fuser = {arena, .states = PER_NODE(graph, State), .usages.arena = arena,
-                   .sealed = NEW(arena, bool, graph->n_nodes + 1)};
+                   .latest_sums.arena = arena, .sealed = NEW(arena, bool, graph->n_nodes + 1)};
     survey(&fuser, graph);
     int n_routines = program->n_pieces * N_PHASES, *counts = NEW(arena, int, n_routines);
     Node ***nodes = NEW(arena, Node **, n_routines);

@@ -11,14 +11,16 @@ static Buffer *memory_of(const Node *node)
 static void find_lifetimes(const Routine *routine)
 {
     for (int step = 0; step < routine->n_steps; step++) {
+        int over = MAX(step, routine->steps[step].awaited_by);
         for (int i = 0; i < routine->steps[step].n_touches; i++) {
             Node *node = routine->steps[step].touches[i].node;
-            if (node->access.buffer->home != IN_TEMPORARY)
+            Buffer *buffer = node->access.buffer;
+            if (buffer->home != IN_TEMPORARY)
                 continue;
             if (node_source(node)->phase == routine->phase)
-                node->access.buffer->last_step = step;
+                buffer->last_step = MAX(buffer->last_step, over);
             else
-                node->access.buffer->stashed = true;
+                buffer->stashed = true;
         }
     }
 }
@@ -29,7 +31,7 @@ static bool can_overwrite(const Step *step, const Node *result, Node *operand)
     const Buffer *buffer = memory_of(operand);
     if (buffer->home != IN_TEMPORARY || buffer->stashed || buffer->last_step != result->step ||
         node_source(operand)->op == &op_input || buffer->type.element != result->type.element ||
-        type_count(buffer->type) != type_count(result->type))
+        type_count(buffer->type) != type_count(result->access.buffer->type))
         return false;
     for (const Touch *touch = step->touches; touch < step->touches + step->n_touches; touch++) {
         const Node *node = touch->node;

@@ -4,6 +4,9 @@
 #include "ir/table.h"
 #include "passes/list.h"
 
+/* In elements. Padding adds at most a twentieth to a long row. */
+enum { LONG_ROW = 128, ALIGNED_ROW = 8, CACHE_LINE_ROW = 64 };
+
 typedef enum { WISH_NONE, WISH_OF_A_MAP, WISH_DIRECT } Strength;
 
 typedef struct {
@@ -15,6 +18,7 @@ typedef struct {
     const Target *target;
     Rewrite rewrite;
     Wish *wishes;
+    const bool *dense;
     Node **copies; /* the latest of each value */
     Table buffers; /* of leaves and stores, so that equal memory has one buffer */
 } Layouter;
@@ -140,6 +144,29 @@ static void pass_wishes(const Target *target, Wish *wishes, const Node *node)
     }
 }
 
+/* Whether a view could not follow gaps after its input's last axis. */
+static bool spans_rows(const Node *view)
+{
+    Type padded = view->inputs[0]->type;
+    padded.dims[MAX(padded.rank - 1, 0)]++;
+    Access access = {.strides = strides_row_major(padded)};
+    return !view->op->view(view, &access);
+}
+
+/* The values that would have to be copied if their rows were padded. */
+static const bool *find_dense(Graph *graph)
+{
+    bool *dense = PER_NODE(graph, bool);
+    for (int id = graph->n_nodes - 1; id >= 0; id--) {
+        const Node *node = graph->nodes[id];
+        for (int i = 0; i < node->n_inputs; i++)
+            dense[node->inputs[i]->id] |=
+                (node->op->kind == OP_VIEW && (dense[id] || spans_rows(node))) ||
+                (node->op->kind == OP_CALL && !is_flexible(node->op->library->inputs[i]));
+    }
+    return dense;
+}
+
 /* ---- Accesses, from the first node to the last ---- */
 
 static void give_temporary(Node *node, Strides like)
@@ -147,6 +174,21 @@ static void give_temporary(Node *node, Strides like)
     const char *name = node_label(node);
     node->access =
         (Access){new_buffer(IN_TEMPORARY, node->type, name), 0, strides_like(node->type, like)};
+}
+
+/* Leaves a gap after each long row that would put the next out of line, as a vocabulary's may. */
+static void pad_rows(const Target *target, Node *node)
+{
+    Type *padded = &node->access.buffer->type;
+    int last = node->type.rank - 1;
+    if (!target->pads_rows || last < 1 || !is_real(node->type.element))
+        return;
+    int64_t row = padded->dims[last];
+    if (row < LONG_ROW || row % ALIGNED_ROW == 0 || row == type_count(node->type) ||
+        node->access.strides.of[last] != 1)
+        return;
+    padded->dims[last] = round_up(row, row < 16 * LONG_ROW ? ALIGNED_ROW : CACHE_LINE_ROW);
+    node->access.strides = strides_like(*padded, node->access.strides);
 }
 
 /* Replaces an input by a copy with those strides. The backward may use the forward's. */
@@ -243,6 +285,8 @@ static void lay_out_call(Layouter *layouter, const Node *old, Node *call)
     if (!call->op->effect)
         give_temporary(call,
                        obliges ? wished : layout_strides(target, library->result, call->type));
+    if (is_flexible(library->result) && !layouter->dense[old->id])
+        pad_rows(target, call);
 }
 
 static void lay_out_node(Layouter *layouter, const Node *old)
@@ -265,6 +309,8 @@ static void lay_out_node(Layouter *layouter, const Node *old)
         if (own.strength < (node.op->kind == OP_JOIN ? WISH_OF_A_MAP : WISH_DIRECT))
             follow_inputs(&node, &own.strides);
         give_temporary(&node, own.strides);
+        if (node.op->kind == OP_MAP && !layouter->dense[old->id])
+            pad_rows(layouter->target, &node);
     }
     rewrite_add(&layouter->rewrite, &node);
 }
@@ -272,7 +318,8 @@ static void lay_out_node(Layouter *layouter, const Node *old)
 void lay_out(Program *program, Task *task)
 {
     Graph *graph = &task->graph;
-    Layouter layouter = {program->target, rewrite_begin(graph), PER_NODE(graph, Wish),
+    Layouter layouter = {program->target,         rewrite_begin(graph),
+                         PER_NODE(graph, Wish),   find_dense(graph),
                          PER_NODE(graph, Node *), .buffers.arena = &graph->arena};
     for (int id = graph->n_nodes - 1; id >= 0; id--)
         pass_wishes(program->target, layouter.wishes, graph->nodes[id]);

@@ -25,6 +25,7 @@ void lay_out(Program *program, Task *task);
 void deliver(Program *program, Task *task);
 void pack_weights(Program *program, Task *task);
 void fuse(Program *program, Task *task);
+void set_aside(Program *program, Task *task);
 void reuse_in_place(Program *program, Task *task);
 void expose(Program *program, Task *task);
 void choose_loops(Program *program, Task *task);
@@ -44,6 +45,8 @@ Node *tap_if_dumped(Builder *b, const Model *model, const char *name, Node *valu
 void trace_rows(Program *program);
 /* Whether any stage can make the value for itself. */
 bool is_everywhere(const Node *node);
+/* The values that a call or a message depends on. */
+bool *find_awaited(Graph *graph);
 /* The calls of the backward that only make a weight's gradient, and what follows from them. */
 bool *find_weight_gradients(Graph *graph);
 

@@ -94,14 +94,15 @@ static void place_in_cache(Worker *worker, Buffer *buffer)
 static void plan_routine(Arena *arena, Worker *worker, Piece *piece, const Routine *routine,
                          int64_t floor)
 {
-    Scratch scratch = {arena, .dying = NEW(arena, Dying, routine->n_steps)};
+    Scratch scratch = {arena, .dying = NEW(arena, Dying, routine->n_steps + 1)};
     insert_gap(&scratch, 0, (Gap){floor, INT64_MAX});
     for (int index = 0; index < routine->n_steps; index++) {
         const Step *step = &routine->steps[index];
         if (step->call && step->call->cache)
             place_in_cache(worker, step->call->cache);
         if (step->kernel && step->kernel->partials)
-            place_in_scratch(&scratch, worker, step->kernel->partials, index);
+            place_in_scratch(&scratch, worker, step->kernel->partials,
+                             MAX(index, step->awaited_by));
         for (int i = 0; i < step->n_touches; i++) {
             Buffer *buffer = step->touches[i].node->access.buffer;
             if (buffer->home == IN_CACHE)

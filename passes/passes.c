@@ -32,6 +32,7 @@ static const struct {
     {"deliver", deliver, NULL},
     {"pack", pack_weights, NULL},
     {"fuse", fuse, NULL},
+    {"aside", set_aside, NULL},
     {"inplace", reuse_in_place, NULL},
     {"expose", expose, NULL},
     {"loops", choose_loops, NULL},

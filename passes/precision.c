@@ -15,6 +15,22 @@ static bool is_narrow_message(const Node *send)
            (send->phase == PHASE_BACKWARD || send->args.field->gradient);
 }
 
+/* As the sum at a residual connection is, if both of its terms are narrow. */
+static bool is_of_narrow_gradients(const Node *node)
+{
+    if (node->op->kind != OP_MAP || node->phase != PHASE_BACKWARD || node->recomputes ||
+        node->type.element != F32)
+        return false;
+    bool any = false;
+    for (int i = 0; i < node->n_inputs; i++) {
+        Type type = node->inputs[i]->type;
+        if (same_shape(type, node->type) && type.element == F32)
+            return false;
+        any |= type.element == BF16;
+    }
+    return any;
+}
+
 /* Changes the types of the values that can be made narrow in the first place. */
 static void narrow_at_source(const Target *target, Graph *graph)
 {
@@ -37,9 +53,12 @@ static void narrow_at_source(const Target *target, Graph *graph)
                 source->type.element = BF16;
         }
     }
-    EACH_NODE (node, graph)
+    EACH_NODE (node, graph) {
         if (node->op->kind == OP_VIEW)
             node->type.element = node->inputs[0]->type.element;
+        if (is_of_narrow_gradients(node))
+            node->type.element = BF16;
+    }
 }
 
 /* Weights have a narrow twin that is made once a step. Anything else is copied. */

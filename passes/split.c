@@ -2,15 +2,21 @@
  * them. What they read of the backward stays in the microbatch's stash until they have run. */
 #include "passes/list.h"
 
-bool *find_weight_gradients(Graph *graph)
+bool *find_awaited(Graph *graph)
 {
-    bool *awaited = PER_NODE(graph, bool), *deferred = PER_NODE(graph, bool);
+    bool *awaited = PER_NODE(graph, bool);
     for (int id = graph->n_nodes - 1; id >= 0; id--) {
         const Node *node = graph->nodes[id];
         for (int i = 0; i < node->n_inputs; i++)
             awaited[node->inputs[i]->id] |=
                 awaited[id] || node->op->kind == OP_CALL || node->op == &op_send;
     }
+    return awaited;
+}
+
+bool *find_weight_gradients(Graph *graph)
+{
+    bool *awaited = find_awaited(graph), *deferred = PER_NODE(graph, bool);
     EACH_NODE (node, graph) {
         const Library *library = node->op->library;
         deferred[node->id] = node->phase == PHASE_BACKWARD && library && library->can_add &&

@@ -7,6 +7,10 @@
 static const float budgets[] = {
     [SAVE_WHAT_IS_FREE] = 8, [SAVE_CHEAP_MAPS] = 16, [SAVE_ALL_MAPS] = 64, [SAVE_BY_REPLAY] = 64};
 
+/* A sum for a parameter's gradient may be a kernel of its own. It gets its own copy of what is
+ * computed again, which would otherwise pass between the two through memory. */
+typedef enum { FOR_THE_CHAIN, FOR_A_PARAMETER, N_USES } Use;
+
 typedef struct {
     bool wanted;    /* by the backward */
     bool in_memory; /* the forward writes it anyway */
@@ -14,7 +18,7 @@ typedef struct {
     bool redone;
     int64_t bytes; /* that the stash would grow by, for the backward to have it */
     float cost;
-    Node *for_backward;
+    Node *for_backward[N_USES];
 } Choice;
 
 static Choice *choice_of(Choice *choices, Node *node)
@@ -81,7 +85,7 @@ static void commit(Node *node, Choice *choices)
 }
 
 /* Builds the backward's version of a value where it is first read, so that it is short-lived. */
-static Node *for_backward(Rewrite *rewrite, Node *value, Choice *choices, Node **stack)
+static Node *for_backward(Rewrite *rewrite, Node *value, Use use, Choice *choices, Node **stack)
 {
     int depth = 0;
     stack[depth++] = value;
@@ -90,26 +94,27 @@ static Node *for_backward(Rewrite *rewrite, Node *value, Choice *choices, Node *
         Choice *choice = &choices[node->id];
         bool rebuilt = choice->redone || node->op->kind == OP_VIEW;
         for (int i = 0; rebuilt && !missing && i < node->n_inputs; i++)
-            missing = choices[node->inputs[i]->id].for_backward ? NULL : node->inputs[i];
+            missing = choices[node->inputs[i]->id].for_backward[use] ? NULL : node->inputs[i];
         if (missing) {
             stack[depth++] = missing;
             continue;
         }
         depth--;
-        if (choice->for_backward)
+        if (choice->for_backward[use])
             continue;
-        choice->for_backward = rewrite->map[node->id];
+        choice->for_backward[use] = rewrite->map[node->id];
         if (node->op->kind == OP_VIEW)
-            rebuilt = choices[node->inputs[0]->id].for_backward != choice->for_backward->inputs[0];
+            rebuilt = choices[node->inputs[0]->id].for_backward[use] !=
+                      choice->for_backward[use]->inputs[0];
         if (!rebuilt)
             continue;
-        Node *again = choice->for_backward = graph_append(rewrite->b.graph, node);
+        Node *again = choice->for_backward[use] = graph_append(rewrite->b.graph, node);
         again->phase = PHASE_BACKWARD;
         again->recomputes = node->op->kind == OP_MAP && !node->digest;
         for (int i = 0; i < node->n_inputs; i++)
-            again->inputs[i] = choices[node->inputs[i]->id].for_backward;
+            again->inputs[i] = choices[node->inputs[i]->id].for_backward[use];
     }
-    return choices[value->id].for_backward;
+    return choices[value->id].for_backward[use];
 }
 
 void choose_stash(Program *program, Task *task)
@@ -127,17 +132,20 @@ void choose_stash(Program *program, Task *task)
 
     Rewrite rewrite = rewrite_begin(graph);
     Node **stack = PER_NODE(graph, Node *);
+    const bool *awaited = find_awaited(graph);
     EACH_NODE (node, graph) {
+        Use use = node->op->kind == OP_MAP && !awaited[node->id] ? FOR_A_PARAMETER : FOR_THE_CHAIN;
         Node preview = rewrite_preview(&rewrite, node);
         for (int i = 0; i < node->n_inputs; i++)
             if (node->inputs[i]->phase != node->phase)
-                preview.inputs[i] = for_backward(&rewrite, node->inputs[i], choices, stack);
+                preview.inputs[i] = for_backward(&rewrite, node->inputs[i], use, choices, stack);
         Node *copy = rewrite_add(&rewrite, &preview);
         /* A message is gone once the forward returns. */
         if (node->op == &op_receive && choices[node->id].wanted) {
             Node *kept = ir_unary(rewrite_at(&rewrite, node), &op_copy, copy);
             kept->name = format("%s.kept", node->name);
-            choices[node->id].for_backward = kept;
+            for (use = 0; use < N_USES; use++)
+                choices[node->id].for_backward[use] = kept;
         }
     }
     rewrite_end(&rewrite);

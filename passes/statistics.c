@@ -76,11 +76,13 @@ void track_statistics(Program *program, Task *task)
     int together = model->settings.deferred_batchnorm ? program->microbatches : program->n_synced;
     const double *shares = find_shares(&task->graph);
     Rewrite rewrite = rewrite_begin(&task->graph);
-    EACH_NODE (node, &task->graph) {
-        if (node->op != &op_track) {
+    EACH_NODE (node, &task->graph)
+        if (node->op != &op_track)
             rewrite_copy(&rewrite, node);
+    /* Last, so that each can join the kernel of its batch norm's gradient. */
+    EACH_NODE (node, &task->graph) {
+        if (node->op != &op_track)
             continue;
-        }
         Node preview = rewrite_preview(&rewrite, node);
         rewrite_at(&rewrite, node)->phase = PHASE_BACKWARD;
         lower_track(program, &rewrite.b, &preview, shares[node->id], together);

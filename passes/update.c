@@ -102,16 +102,24 @@ static Node *add_decay(Builder *b, Node *gradient, Node *weights, Node *decay)
     return ir_where(b, decays, ir_add(b, gradient, ir_mul(b, weights, decay)), gradient);
 }
 
-static void optimize(const Program *program, Builder *b, Group *group)
+static Tensor *new_shard(Group *group)
 {
-    const Optimizer *settings = &program->model->settings.optimizer;
-    const Tuning *tuning = &group->tensors[0]->tuning;
     Tensor *shard = NEW(permanent, Tensor, 1);
     *shard = (Tensor){.name = group->name,
                       .type = {F32, 1, {group_shard(group)}},
                       .role = TENSOR_SHARD,
-                      .trained = true,
+                      .trained = group->kind == GROUP_TRAINED,
+                      .tracked = group->kind == GROUP_TRACKED,
+                      .decay = group->tensors[0]->decay,
                       .group = group};
+    return shard;
+}
+
+static void optimize(const Program *program, Builder *b, Group *group)
+{
+    const Optimizer *settings = &program->model->settings.optimizer;
+    const Tuning *tuning = &group->tensors[0]->tuning;
+    Tensor *shard = new_shard(group);
     b->phase = PHASE_NORM; /* shards do not overlap, so a tied weight counts once */
     Node *sums = ir_read(b, &op_sums, shard);
     ir_store(b, &op_accumulate, program->norm->tensors[0], ir_total(b, ir_mul(b, sums, sums)));
@@ -144,11 +152,21 @@ static void optimize(const Program *program, Builder *b, Group *group)
     group->moments = update.n_moments;
 }
 
-static void update_statistics(Builder *b, const Group *group)
+static bool are_updated_alike(const Group *group)
+{
+    for (int i = 0; i < group->n_tensors; i++)
+        if (!group->tensors[i]->tracked || group->tensors[i]->decay != group->tensors[0]->decay)
+            return false;
+    return true;
+}
+
+/* As one tensor if they can be, which saves a launch for each. */
+static void update_statistics(Builder *b, Group *group)
 {
     b->phase = PHASE_UPDATE;
-    for (int i = 0; i < group->n_tensors; i++) {
-        Tensor *tensor = group->tensors[i];
+    bool as_one = are_updated_alike(group);
+    for (int i = 0; i < (as_one ? 1 : group->n_tensors); i++) {
+        Tensor *tensor = as_one ? new_shard(group) : group->tensors[i];
         if (!tensor->tracked)
             continue;
         Node *added = ir_read(b, &op_sums, tensor);

@@ -21,6 +21,14 @@ extern "C" {
 /* Ends the run unless the status is cudaSuccess. `what` names the call or the kernel. */
 void rt_cuda_check(cudaError_t status, const char *what);
 
+/* A lasting copy of the host's values, which any stream may read. Not while capturing. */
+void *rt_cuda_upload(const RtFrame *frame, const void *values, int64_t bytes);
+
+/* A frame for one step that runs on a second stream, after all that has been enqueued so far. */
+const RtFrame *rt_aside(const RtFrame *frame);
+/* Later work follows the routine's first `count` such steps. Its end follows all of them. */
+void rt_await_aside(const RtFrame *frame, int count);
+
 #ifdef __cplusplus
 }
 #endif

@@ -12,7 +12,8 @@ extern "C" {
 #endif
 
 void rt_matmul(const RtFrame *frame, RtMatMul *product, const void *a, const void *b, void *c);
-/* A product of rank 2 with a row-major c. The bias is a contiguous row of c's element type. */
+/* A product of rank 2 in which each row of c is contiguous. The bias is a contiguous row of c's
+ * element type. */
 void rt_linear(const RtFrame *frame, RtMatMul *product, const void *a, const void *b,
                const void *bias, void *c);
 

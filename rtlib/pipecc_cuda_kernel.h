@@ -9,9 +9,8 @@
 #include "pipecc_cuda.h"
 #include "pipecc_math.h"
 
-#define RT_BLOCK_THREADS 256
 #define RT_WARP 32
-#define RT_KERNEL static __global__ void __launch_bounds__(RT_BLOCK_THREADS)
+#define RT_KERNEL(threads) static __global__ void __launch_bounds__(threads)
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 /* A model may compare a value with itself or with a bound that it cannot pass, or divide by zero.
@@ -49,55 +48,112 @@ template <int N, typename T> RT_INLINE void rt_store(T *address, const RtVector<
     *reinterpret_cast<RtVector<T, N> *>(address) = vector;
 }
 
-/* A thread's place. Down threads share each cell, and Across neighbouring cells lie side by side in
- * a warp. A thread past the last cell shadows it, so that it still reaches every barrier. */
-template <typename Index, int Across, int Down, int Parts> struct RtThread {
+/* A thread's place in a block of Threads. Down threads share each cell, and Across neighbouring
+ * cells lie side by side in a warp. A thread past the last cell shadows it, so that it still
+ * reaches every barrier. A total is an array of N, with one value for each row of the cell. */
+template <typename Index, Index Cells, int Threads, int Across, int Down, int Parts>
+struct RtThread {
     Index cell;
-    int turn; /* the first that it takes of a sweep; the next is Down * Parts later */
     int rank, part;
     bool works, leads;
 
-    __device__ explicit RtThread(Index cells)
+    __device__ RtThread()
     {
+        /* Last to first: the end of what the previous step wrote is still in the cache. */
+        unsigned block = gridDim.x - 1 - blockIdx.x;
         rank = threadIdx.x / Across % Down;
-        part = blockIdx.x % Parts;
-        turn = part * Down + rank;
-        Index first = (Index)(blockIdx.x / Parts) * (RT_BLOCK_THREADS / Down);
+        part = block % Parts;
+        Index first = (Index)(block / Parts) * (Threads / Down);
         cell = first + threadIdx.x / (Across * Down) * Across + threadIdx.x % Across;
-        works = cell < cells;
+        works = Cells % (Threads / Down) == 0 || cell < Cells;
         leads = works && rank == 0;
-        cell = works ? cell : cells - 1;
+        cell = works ? cell : Cells - 1;
+    }
+
+    /* A sweep goes round the threads of all parts, and gives each a turn. */
+    __device__ Index turn(Index round) const
+    {
+        return round * (Down * Parts) + part * Down + rank;
+    }
+
+    __device__ Index rounds(Index turns) const
+    {
+        return turns / (Down * Parts) + (turns % (Down * Parts) > turn(0));
     }
 
     /* Gives every thread of a cell the same total, added up in a fixed order. */
-    template <typename T, typename Combine> __device__ T combine(T value, Combine both) const
+    template <int N, typename T, typename Combine>
+    __device__ void combine(T *total, Combine both) const
     {
         constexpr int size = Across * Down;
 #pragma unroll
         for (int distance = Across; distance < size && distance < RT_WARP; distance *= 2)
-            value = both(value, __shfl_xor_sync(0xffffffffU, value, distance));
+            for (int i = 0; i < N; i++)
+                total[i] = both(total[i], __shfl_xor_sync(0xffffffffU, total[i], distance));
         if constexpr (size > RT_WARP) {
-            __shared__ T totals[RT_BLOCK_THREADS];
-            totals[threadIdx.x] = value;
+            static_assert(sizeof(RtVector<T, N>) * Across <= WARP_BYTES);
+            auto *of_warps = static_cast<RtVector<T, N>(*)[Across]>(shared_room());
+            if (threadIdx.x % RT_WARP < Across)
+                of_warps[threadIdx.x / RT_WARP][threadIdx.x % Across] = vector_of<N>(total);
             __syncthreads();
-            const T *own = totals + threadIdx.x / size * size + threadIdx.x % Across;
-            value = own[0];
+            const auto *own = of_warps + threadIdx.x / size * (size / RT_WARP);
 #pragma unroll
-            for (int warp = 1; warp < size / RT_WARP; warp++)
-                value = both(value, own[warp * RT_WARP]);
+            for (int warp = 0; warp < size / RT_WARP; warp++) {
+                RtVector<T, N> term = own[warp][threadIdx.x % Across];
+                for (int i = 0; i < N; i++)
+                    total[i] = warp ? both(total[i], term.at[i]) : term.at[i];
+            }
             __syncthreads();
         }
-        return value;
+    }
+
+    /* Ends a launch with the total of this thread's part. */
+    template <int N, typename T, typename Combine>
+    __device__ void keep_part(int64_t *partials, T *total, Combine both) const
+    {
+        combine<N>(total, both);
+        if (leads)
+            reinterpret_cast<RtVector<T, N> *>(partials)[part * Cells + cell] = vector_of<N>(total);
+    }
+
+    /* In a later launch, adds all parts to a total that still has its starting value. */
+    template <int N, typename T, typename Combine>
+    __device__ void combine_parts(const int64_t *partials, T *total, Combine both) const
+    {
+#pragma unroll 4
+        for (int other = rank; other < Parts; other += Down) {
+            auto term = reinterpret_cast<const RtVector<T, N> *>(partials)[other * Cells + cell];
+            for (int i = 0; i < N; i++)
+                total[i] = both(total[i], term.at[i]);
+        }
+        combine<N>(total, both);
+    }
+
+    static constexpr int WARP_BYTES = Across < 8 ? Across * 64 : 512;
+
+    /* All of a kernel's totals take turns in it, however many they are. */
+    RT_INLINE void *shared_room()
+    {
+        __shared__ RtVector<int64_t, WARP_BYTES / 8> room[Threads / RT_WARP];
+        return room;
+    }
+
+    template <int N, typename T> RT_INLINE RtVector<T, N> vector_of(const T *values)
+    {
+        RtVector<T, N> vector;
+        for (int i = 0; i < N; i++)
+            vector.at[i] = values[i];
+        return vector;
     }
 };
 
 template <typename... Parameters, typename... Arguments>
 static void rt_launch_kernel(const RtFrame *frame, void (*kernel)(Parameters...), unsigned blocks,
-                             Arguments... arguments)
+                             unsigned threads, Arguments... arguments)
 {
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(blocks);
-    config.blockDim = dim3(RT_BLOCK_THREADS);
+    config.blockDim = dim3(threads);
     config.stream = static_cast<cudaStream_t>(frame->stream);
     rt_cuda_check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
@@ -105,13 +161,7 @@ static void rt_launch_kernel(const RtFrame *frame, void (*kernel)(Parameters...)
 /* A constant's copy on the device. It is made in a routine's first run, which is never captured. */
 template <const auto &values> static auto rt_constant(const RtFrame *frame)
 {
-    static void *copy;
-    if (!copy) {
-        rt_cuda_check(cudaMalloc(&copy, sizeof values), "making room for a constant");
-        rt_cuda_check(cudaMemcpyAsync(copy, values, sizeof values, cudaMemcpyHostToDevice,
-                                      static_cast<cudaStream_t>(frame->stream)),
-                      "copying a constant");
-    }
+    static void *copy = rt_cuda_upload(frame, values, sizeof values);
     return static_cast<decltype(&values[0])>(copy);
 }
 

@@ -23,6 +23,18 @@ RT_INLINE float rt_clip(float x, float lowest, float highest)
     return raised > highest ? highest : raised;
 }
 
+#ifdef __CUDA_ARCH__
+/* A GPU has instructions for both, which are good to 2 ulp. */
+RT_INLINE float rt_exp(float x)
+{
+    return expf(x);
+}
+
+RT_INLINE float rt_fraction(float at_least_one)
+{
+    return __fdividef(1, at_least_one);
+}
+#else
 RT_INLINE float rt_exp(float x)
 {
     const float lowest = -86.6F, highest = 89.0F;
@@ -37,6 +49,12 @@ RT_INLINE float rt_exp(float x)
                  << 23; /* 2^(n-1), as 2^128 does not fit; the series is doubled */
     return x < lowest ? 0 : series * power.real;
 }
+
+RT_INLINE float rt_fraction(float at_least_one)
+{
+    return 1 / at_least_one;
+}
+#endif
 
 /* log((1 + s) / (1 - s)), for |s| up to 1/3. */
 RT_INLINE float rt_log_ratio(float s)
@@ -104,7 +122,7 @@ RT_INLINE float rt_digamma(float x)
 
 RT_INLINE float rt_sigmoid(float x)
 {
-    return 1 / (1 + rt_exp(-x));
+    return rt_fraction(1 + rt_exp(-x));
 }
 
 RT_INLINE float rt_softplus(float x)
@@ -118,14 +136,14 @@ RT_INLINE float rt_tanh(float x)
     float z = x * x;
     float near =
         x + x * z * (-1.0F / 3 + z * (2.0F / 15 + z * (-17.0F / 315 + z * (62.0F / 2835))));
-    float far = copysignf(1 - 2 / (rt_exp(2 * fabsf(x)) + 1), x);
+    float far = copysignf(1 - 2 * rt_fraction(rt_exp(2 * fabsf(x)) + 1), x);
     return z < 0.09F ? near : far;
 }
 
 /* 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun. */
 RT_INLINE float rt_erf_tail(float x)
 {
-    float t = 1 / (1 + 0.3275911F * fabsf(x));
+    float t = rt_fraction(1 + 0.3275911F * fabsf(x));
     float series = 1.421413741F + t * (-1.453152027F + t * 1.061405429F);
     return t * (0.254829592F + t * (-0.284496736F + t * series)) * rt_exp(-x * x);
 }

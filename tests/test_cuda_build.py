@@ -7,7 +7,7 @@ import pytest
 from cuda_host.harness import CUDA, HERE, needs_toolkit
 from support.cases import LAYOUTS
 from support.command import PIPECC, ROOT, call
-from support.model import classifier
+from support.model import Model, classifier
 from support.stages import Stages, compile_model
 from support.sweeps import sample
 
@@ -40,6 +40,17 @@ def test_stages_compile_for_sm_80_and_sm_90_and_link(name, tmp_path):
         assert b"sm_80" in binary and b"sm_90" in binary
         needed = call("readelf", "--dynamic", folder / f"stage{stage}")
         assert "libnccl" in needed and "libdnnl" not in needed
+
+
+@pytest.mark.full
+def test_kernel_with_very_many_totals_fits_in_shared_memory(tmp_path):
+    model = Model(batch=8192, microbatch=8192)
+    x = model.rows("x", model.normal(8192, 64))
+    scaled = [model.node("Mul", [x, i + 2.0], f"scaled{i}") for i in range(70)]
+    model.spec["outputs"] = [model.node("ReduceSum", [v, [0]], f"{v}.sum") for v in scaled]
+    stages = compile_model(model, tmp_path, *CUDA, "--stages", 1)
+    assert (stages.folder / "stage0.cu").read_text().count("keep_part") == 70
+    build(stages)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@
 #include "ir/ops/ops.h"
 
 enum { JOIN_AXIS, JOIN_STEP, JOIN_STARTS };
-enum { MOST_MERGED_PARTS = 256 };
+enum { MOST_MERGED_PARTS = 256, MOST_VIEWS = 8 };
 
 static int64_t part_size(const Node *join, int part)
 {
@@ -45,7 +45,39 @@ static Rows join_rows(const Node *node, int input, Rows rows, int64_t count)
     return rows.axis != ints[JOIN_AXIS] || whole ? rows : (Rows){.axis = ROWS_MIXED};
 }
 
-const Op op_join = {.name = "Join", .kind = OP_JOIN, .grad = join_grad, .rows = join_rows};
+/* Where a value's elements would be if what it is a view of were row-major. */
+static bool find_in_source(const Node *value, Access *access, int most_views)
+{
+    if (value->op->kind == OP_VIEW)
+        return most_views > 0 && find_in_source(value->inputs[0], access, most_views - 1) &&
+               value->op->view(value, access);
+    *access = (Access){.strides = strides_row_major(value->type)};
+    return true;
+}
+
+/* Slices that are put back where they were, as the gradients of fused attention's operands are. */
+static Node *join_simplify(Builder *b, const Node *join)
+{
+    Node *whole = node_source(join->inputs[0]);
+    if (type_count(whole->type) != type_count(join->type) || !join_is_covered(join))
+        return NULL;
+    for (int part = 0; part < join->n_inputs; part++) {
+        Node *input = join->inputs[part];
+        Access found,
+            wanted = join_window(join, part, (Access){.strides = strides_row_major(join->type)});
+        if (node_source(input) != whole || !find_in_source(input, &found, MOST_VIEWS) ||
+            found.offset != wanted.offset ||
+            !same_strides(input->type, found.strides, wanted.strides))
+            return NULL;
+    }
+    return same_routine(whole, join) ? ir_reshape(b, whole, join->type) : NULL;
+}
+
+const Op op_join = {.name = "Join",
+                    .kind = OP_JOIN,
+                    .grad = join_grad,
+                    .simplify = join_simplify,
+                    .rows = join_rows};
 
 Node *ir_join(Builder *b, Type type, int axis, int64_t step, int n_parts, Node *const *parts,
               const int64_t *starts)

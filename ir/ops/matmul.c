@@ -137,6 +137,7 @@ static Node *product_absorb(Builder *b, const Node *call, const Op *map, Node *o
 static const Library linear_library = {.function = "rt_linear",
                                        .descriptor = "RtMatMul",
                                        .inputs = {LAYOUT_MATRIX, LAYOUT_MATRIX, LAYOUT_ROW_MAJOR},
+                                       .result = LAYOUT_RUNS,
                                        .narrows = true,
                                        .describe = matmul_describe,
                                        .flops = matmul_flops,

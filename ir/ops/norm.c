@@ -1,7 +1,7 @@
 /* Normalisation layers. */
 #include <inttypes.h>
 
-#include "ir/ops/ops.h"
+#include "ir/target.h"
 
 enum { WIDEST_RESPONSE = 1024 };
 
@@ -40,7 +40,8 @@ static Node *normalize_expand(Builder *b, Node *node)
 Normalization normalization_of(const Node *node)
 {
     const int64_t *ints = node->args.ints;
-    return (Normalization){(Axes)ints[0], ints[1], ints[2], node->n_inputs > 2, node->args.real};
+    return (Normalization){(Axes)ints[0], ints[1], ints[2], node->n_inputs > 2,
+                           .epsilon = node->args.real};
 }
 
 static Node *normalize_grad(Builder *b, Node *y, Node *dy, int input)
@@ -68,11 +69,13 @@ static Moments normalize(Builder *b, Node *x, Normalization how)
 {
     Moments m = {0};
     Node *deviation = ir_stop_gradient(b, x);
-    if (how.centres) {
+    if (how.centres)
         m.mean = shared_mean(b, deviation, how);
+    if (how.centres && !how.in_one_sweep)
         deviation = ir_sub(b, deviation, m.mean);
-    }
     m.variance = shared_mean(b, ir_mul(b, deviation, deviation), how);
+    if (how.in_one_sweep)
+        m.variance = ir_with(b, &op_max, ir_sub(b, m.variance, ir_mul(b, m.mean, m.mean)), 0);
     Node *inputs[] = {x, inverse_deviation(b, m.variance, how.epsilon), m.mean};
     Args args = INTS(how.axes, how.groups, how.across_replicas);
     args.real = how.epsilon;
@@ -205,6 +208,15 @@ static void track(Builder *b, Node *buffer, int n_inputs, Node *const *inputs, i
     ir_node(b, &op_track, inputs[0]->type, n_inputs, inputs, args);
 }
 
+/* The mean square less the squared mean is off by a few float32 roundings of the latter, if sums
+ * are taken in trees. A product that was rounded to bf16 has lost more than that already. */
+static bool can_square_first(const Settings *settings, Node *x)
+{
+    const Library *library = node_source(x)->op->library;
+    return settings->precision == PRECISION_BF16 && targets[settings->target].sums_in_trees &&
+           library && library->narrows;
+}
+
 static void batch_norm_build(Builder *b, Call *call)
 {
     Node *x = call->inputs[0], *given[5] = {0};
@@ -223,7 +235,8 @@ static void batch_norm_build(Builder *b, Call *call)
             normalize(b, x,
                       (Normalization){~AXIS(1) & ALL_AXES(x->type.rank),
                                       .across_replicas = call->model->settings.sync_batchnorm,
-                                      .centres = true, .epsilon = epsilon});
+                                      .centres = true, .epsilon = epsilon,
+                                      .in_one_sweep = can_square_first(&call->model->settings, x)});
         int64_t count = type_count(x->type) / x->type.dims[1];
         track(b, call->inputs[3], 1, &m.mean, count, momentum);
         track(b, call->inputs[4], 2, (Node *[]){m.variance, m.mean}, count, momentum);

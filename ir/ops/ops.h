@@ -45,6 +45,7 @@ typedef struct {
     int64_t groups; /* if not 0, the channels of each of so many groups too */
     bool across_replicas, centres;
     double epsilon;
+    bool in_one_sweep; /* the variance comes from the mean square */
 } Normalization;
 
 Node *ir_normalize(Builder *b, Node *x, Normalization how);

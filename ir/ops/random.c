@@ -31,7 +31,9 @@ static Node *random_like(Builder *b, Call *call, Type type, int draw)
     key = ir_with(b, &op_mix, key, identity_of(call->node));
     key = salt != 0 ? ir_with(b, &op_mix, key, salt) : key;
     Node *first = ir_scale(b, ir_frame(b, &op_microbatch, I64), (double)type_count(type));
-    Node *element = ir_add(b, ir_cast(b, ir_index(b, type), I64), first);
+    /* C widens the index. A cast would be one constant for all draws, and tie their kernels. */
+    Node *terms[] = {ir_index(b, type), first};
+    Node *element = ir_node(b, &op_add, type_with(type, I64), 2, terms, (Args){0});
     Node *inputs[] = {key, element};
     return ir_cast(b, ir_node(b, &op_random_bits, type_with(type, I32), 2, inputs, (Args){0}), F32);
 }

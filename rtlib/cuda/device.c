@@ -106,7 +106,8 @@ void rt_device_open(RtProcess *process)
     add_up_needs(process, n_gpus);
 
     rt_cuda_check(cudaSetDevice(device->index), "opening the GPU");
-    device->compute = rt_cuda_new_stream(false);
+    device->compute = rt_cuda_new_stream(RT_STREAM_USUAL);
+    device->aside = rt_aside_open();
     device->drained = rt_cuda_new_event(cudaEventDisableTiming);
     device->fault = rt_cuda_pin(sizeof *device->fault, cudaHostAllocMapped);
     *device->fault = (RtCudaFault){0};
@@ -120,10 +121,12 @@ void rt_device_close(RtProcess *process)
 {
     RtDevice *device = process->device;
     rt_cuda_end_stream(device->compute);
+    rt_aside_close(device->aside);
     rt_cuda_end_event(device->drained);
     rt_device_free(process, device->scalars, sizeof *device->scalars);
-    if (device->workspace)
-        rt_device_free(process, device->workspace, device->workspace_bytes);
+    for (int i = 0; i < 2; i++)
+        if (device->workspaces[i].memory)
+            rt_device_free(process, device->workspaces[i].memory, device->workspaces[i].bytes);
     rt_cuda_unpin(device->fault);
     free(device);
     process->device = NULL;

@@ -107,7 +107,9 @@ static void end_segment(const RtFrame *frame, Recording *recording, RtInterlude 
     rt_cuda_check(cudaStreamEndCapture(rt_cuda_stream(frame), &graph), "capturing a graph");
     rt_cuda_check(cudaGraphGetNodes(graph, NULL, &n_nodes), "measuring a graph");
     if (n_nodes > 0)
-        rt_cuda_check(cudaGraphInstantiateWithFlags(&segment.graph, graph, 0), "building a graph");
+        rt_cuda_check(cudaGraphInstantiateWithFlags(&segment.graph, graph,
+                                                    cudaGraphInstantiateFlagUseNodePriority),
+                      "building a graph");
     rt_cuda_check(cudaGraphDestroy(graph), "releasing a graph");
 
     recording->segments = rt_grow(recording->segments, recording->n_segments, sizeof segment);
@@ -117,12 +119,19 @@ static void end_segment(const RtFrame *frame, Recording *recording, RtInterlude 
 void rt_device_interlude(const RtFrame *frame, RtInterlude interlude)
 {
     Recording *open = frame->process->device->graphs->open;
+    rt_aside_await_all(frame);
     if (open) {
         end_segment(frame, open, interlude);
         begin_segment(frame);
     } else {
         interlude.run(frame, &interlude);
     }
+}
+
+static void run_code(const RtRoutine *routine, const RtFrame *frame)
+{
+    routine->run(frame);
+    rt_aside_end_routine(frame);
 }
 
 /* Runs nothing. */
@@ -134,7 +143,7 @@ static const Recording *record(RtGraphs *graphs, History *history, const RtRouti
                              .groups = rt_copy(frame->groups, views_bytes(frame))};
     graphs->open = recording;
     begin_segment(frame);
-    routine->run(frame);
+    run_code(routine, frame);
     end_segment(frame, recording, (RtInterlude){0});
     graphs->open = NULL;
     return recording;
@@ -169,7 +178,7 @@ void rt_device_run(RtProcess *process, int routine, RtFrame *frame)
     if (recording)
         replay(recording, code, frame);
     else
-        code->run(frame);
+        run_code(code, frame);
     history->has_run = true;
     rt_control_note_progress();
 }

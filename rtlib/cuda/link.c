@@ -36,7 +36,7 @@ static RtLink *open_link(RtProcess *process, const RtTeam *team, ncclConfig_t *c
     check(ncclCommInitRankConfig(&link->communicator, team->size, names[0], team->self, config),
           "connecting GPUs");
     free(names);
-    link->stream = rt_cuda_new_stream(true);
+    link->stream = rt_cuda_new_stream(RT_STREAM_URGENT);
     link->handover = rt_cuda_new_event(cudaEventDisableTiming);
     link->self = team->self;
     return link;

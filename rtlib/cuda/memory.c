@@ -70,18 +70,20 @@ void *rt_cuda_workspace(const RtFrame *frame, int64_t bytes)
 {
     RtProcess *process = frame->process;
     RtDevice *device = process->device;
-    if (device->workspace && bytes <= device->workspace_bytes)
-        return device->workspace;
+    RtCudaWorkspace *space = &device->workspaces[frame->stream != device->compute];
+    if (space->memory && bytes <= space->bytes)
+        return space->memory;
     if (rt_cuda_is_capturing(frame))
         rt_fail("internal: a library call wants more work space than in its routine's first run");
-    if (device->workspace) {
-        rt_cuda_drain(process);
+    if (space->memory) {
+        rt_cuda_record(device->drained, rt_cuda_stream(frame));
+        rt_cuda_await(process, device->drained);
         rt_graphs_drop(device->graphs);
-        rt_device_free(process, device->workspace, device->workspace_bytes);
+        rt_device_free(process, space->memory, space->bytes);
     }
-    device->workspace = rt_device_allocate(process, bytes, "a library call's work space");
-    device->workspace_bytes = bytes;
-    return device->workspace;
+    space->memory = rt_device_allocate(process, bytes, "a library call's work space");
+    space->bytes = bytes;
+    return space->memory;
 }
 
 static void copy(RtProcess *process, void *to, const void *from, int64_t bytes,
@@ -90,6 +92,14 @@ static void copy(RtProcess *process, void *to, const void *from, int64_t bytes,
     if (bytes > 0)
         rt_cuda_check(cudaMemcpyAsync(to, from, bytes, kind, process->device->compute),
                       "copying memory");
+}
+
+void *rt_cuda_upload(const RtFrame *frame, const void *values, int64_t bytes)
+{
+    void *memory = rt_device_allocate(frame->process, bytes, "a constant");
+    copy(frame->process, memory, values, bytes, cudaMemcpyHostToDevice);
+    rt_cuda_drain(frame->process);
+    return memory;
 }
 
 void *rt_device_borrow(RtProcess *process, void *memory, int64_t bytes)

@@ -9,10 +9,16 @@
     "\n  note: to need less GPU memory, compile with --recompute always, a --memory limit, a"      \
     " smaller --microbatch or more --stages"
 
+typedef struct RtAside RtAside;
 typedef struct RtGraphs RtGraphs;
 typedef struct RtUploads RtUploads;
 typedef struct RtDownloads RtDownloads;
 typedef struct RtPeers RtPeers;
+
+typedef struct {
+    void *memory;
+    int64_t bytes;
+} RtCudaWorkspace;
 
 struct RtDevice {
     int index;
@@ -22,11 +28,11 @@ struct RtDevice {
     int64_t own_need, shared_need;
 
     cudaStream_t compute;
+    RtAside *aside;
     cudaEvent_t drained;
     RtScalars *scalars;
     RtCudaFault *fault, *fault_for_kernels;
-    void *workspace;
-    int64_t workspace_bytes;
+    RtCudaWorkspace workspaces[2]; /* for the calls on `compute`, and for those aside */
 
     /* During a task. A run of one process has no watchdog. */
     RtGraphs *graphs;
@@ -38,8 +44,10 @@ struct RtDevice {
 
 /* ---- streams.c ---- */
 
-/* The kernels of an urgent stream go before those of others that are waiting to start. */
-cudaStream_t rt_cuda_new_stream(bool urgent);
+/* Of the kernels that are waiting to start, those of a more urgent stream go first. */
+typedef enum { RT_STREAM_IDLE, RT_STREAM_USUAL, RT_STREAM_URGENT } RtUrgency;
+
+cudaStream_t rt_cuda_new_stream(RtUrgency urgency);
 void rt_cuda_end_stream(cudaStream_t stream);
 cudaEvent_t rt_cuda_new_event(unsigned flags);
 void rt_cuda_end_event(cudaEvent_t event);
@@ -68,6 +76,14 @@ void rt_cuda_check_fault(const RtDevice *device);
 int64_t rt_cuda_need(const RtProcess *process, RtTask task);
 void *rt_cuda_pin(int64_t bytes, unsigned flags);
 void rt_cuda_unpin(void *memory);
+
+/* ---- aside.c ---- */
+
+RtAside *rt_aside_open(void);
+void rt_aside_close(RtAside *aside);
+/* Holds `compute` back for every step so far. */
+void rt_aside_await_all(const RtFrame *frame);
+void rt_aside_end_routine(const RtFrame *frame);
 
 /* ---- graphs.c, uploads.c, downloads.c ---- */
 

@@ -5,10 +5,10 @@
 
 enum { SHORTEST_NAP = 10000, LONGEST_NAP = 500000 }; /* in nanoseconds */
 
-cudaStream_t rt_cuda_new_stream(bool urgent)
+cudaStream_t rt_cuda_new_stream(RtUrgency urgency)
 {
     cudaStream_t stream;
-    rt_cuda_check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? -1 : 0),
+    rt_cuda_check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, -(int)urgency),
                   "making a stream");
     return stream;
 }

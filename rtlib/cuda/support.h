@@ -20,7 +20,7 @@ extern "C" {
 void rt_cublas_check(cublasStatus_t status, const char *what);
 void rt_cudnn_check(cudnnStatus_t status, const char *what);
 
-/* The same stream for every routine of a process. */
+/* A process has one for its routines, and one for what they set aside. */
 static inline cudaStream_t rt_cuda_stream(const RtFrame *frame)
 {
     return (cudaStream_t)frame->stream;
@@ -28,8 +28,9 @@ static inline cudaStream_t rt_cuda_stream(const RtFrame *frame)
 
 bool rt_cuda_is_capturing(const RtFrame *frame);
 
-/* At least `bytes` of device memory, aligned to RT_CUDA_ALIGNMENT and never NULL, which every call
- * shares. Ask at each call: growing moves it, loses its contents and drops the graphs that use it.
+/* At least `bytes` of device memory, aligned to RT_CUDA_ALIGNMENT and never NULL, which all calls
+ * on the stream share. Ask at each call: growing moves it, loses its contents and drops the graphs
+ * that use it.
  */
 void *rt_cuda_workspace(const RtFrame *frame, int64_t bytes);
 

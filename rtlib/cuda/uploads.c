@@ -22,7 +22,7 @@ struct RtUploads {
 RtUploads *rt_uploads_open(const RtPlan *plan)
 {
     RtUploads *uploads = rt_allocate(1, sizeof *uploads);
-    uploads->stream = rt_cuda_new_stream(false);
+    uploads->stream = rt_cuda_new_stream(RT_STREAM_USUAL);
     uploads->rings = rt_allocate(plan->n_inputs, sizeof *uploads->rings);
     return uploads;
 }

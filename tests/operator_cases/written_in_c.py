@@ -44,6 +44,21 @@ float locals(float x)
     return z = z + 1, --y * z;
 }
 
+[[nodiscard]]
+float c23(float x)
+{
+    constexpr int rounds = 0b11;
+    static_assert(rounds < 1'000);
+    auto y = x * shift;
+    typeof(y) z = 0;
+    bool adds = true;
+    for (int i = 0; i < rounds; i++) {
+        z = adds ? z + y : z * x;
+        adds = false;
+    }
+    return z;
+}
+
 float doubles(float x)
 {
     double c = sqrt(2 / M_PI);
@@ -171,7 +186,8 @@ float binade(float x) { return exp2f(floorf(log2f(x))); }
 OPERAND = {"role": "operand"}
 FAR_OUT = [-100, -88.5, -30, -1e-4, 1e-4, 9.5, 30, 88.5, 100]
 HALVES = [-2.5, -1.5, -0.5, 0.49999997, 0.5, 1.5, 2.5, 8388609]
-ONE_ARGUMENT = "mish logistic soft same locals doubles ladder early lazy loops halve whole scaled"
+ONE_ARGUMENT = """mish logistic soft same locals c23 doubles ladder early lazy loops halve whole
+scaled"""
 
 CONSTRUCTS = [
     *(Case(op, real(3, 19, scale=2)) for op in ONE_ARGUMENT.split()),

@@ -231,6 +231,7 @@ static const Syntax *expression(Translator *t, Element element, Cursors children
     case CXCursor_IntegerLiteral:
     case CXCursor_FloatingLiteral:
     case CXCursor_CharacterLiteral:
+    case CXCursor_CXXBoolLiteralExpr: /* C23's true and false too */
         return make(t, SYNTAX_NUMBER, element, constant_of(t->at));
     case CXCursor_DeclRefExpr:
         return reference(t, element);

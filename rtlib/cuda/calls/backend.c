@@ -4,10 +4,9 @@
 cudnnHandle_t rt_cudnn_handle(const RtFrame *frame)
 {
     static cudnnHandle_t handle;
-    if (!handle) {
+    if (!handle)
         rt_cudnn_check(cudnnCreate(&handle), "cudnnCreate");
-        rt_cudnn_check(cudnnSetStream(handle, rt_cuda_stream(frame)), "cudnnSetStream");
-    }
+    rt_cudnn_check(cudnnSetStream(handle, rt_cuda_stream(frame)), "cudnnSetStream");
     return handle;
 }
 
