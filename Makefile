@@ -79,6 +79,7 @@ lint-tools:
 	@scripts/install-missing lint
 
 lint: lint-tools configure
+	@$(ALONE) cmake --build $(BUILD) --target runtime_archive >/dev/null
 	scripts/lint $(BUILD)
 
 clean:

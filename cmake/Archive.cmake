@@ -11,3 +11,5 @@ add_custom_command(OUTPUT ${archive}
     DEPENDS ${carried} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
 set_source_files_properties(codegen/archive.c PROPERTIES
     OBJECT_DEPENDS ${archive} COMPILE_DEFINITIONS PIPECC_ARCHIVE_PATH="${archive}")
+add_custom_target(runtime_archive DEPENDS ${archive}) # the linter needs it too
+add_dependencies(emitter runtime_archive)

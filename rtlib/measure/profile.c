@@ -55,6 +55,7 @@ static bool read_rows(RtProfile *profile, RtTask wanted, FILE *file)
     char *line = NULL;
     size_t room = 0;
     bool sound = true;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a row that is kept owns its line */
     while (sound && getline(&line, &room, file) > 0) {
         int task;
         Row row;

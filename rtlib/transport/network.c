@@ -144,9 +144,11 @@ void rt_network_send_last(int to, int tag, const void *bytes, int size, double s
     pthread_mutex_lock(&turn);
     bool done = mpi->send(to, tag, bytes, size, &request) != NULL;
     double start = rt_seconds();
-    for (; rt_seconds() - start < seconds; rt_network_nap(start))
+    while (rt_seconds() - start < seconds) {
         if (!done && mpi->test(&request, &done) != NULL)
             done = true;
+        rt_network_nap(start);
+    }
     pthread_mutex_unlock(&turn);
 }
 
