@@ -204,6 +204,13 @@ RT_INLINE int64_t rt_modulo(int64_t a, int64_t b)
     return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
+/* Through fmodf, which is exact however large the quotient is. */
+RT_INLINE float rt_real_modulo(float a, float b)
+{
+    float remainder = fmodf(a, b);
+    return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : copysignf(remainder, b);
+}
+
 RT_INLINE int64_t rt_power(int64_t base, int64_t exponent)
 {
     if (exponent < 0 && base != 1 && base != -1)

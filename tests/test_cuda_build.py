@@ -30,7 +30,7 @@ def build(stages, *flags):
     return folder
 
 
-@pytest.mark.parametrize("name", sample(BUILDS, ["gpt2-bf16"]))
+@pytest.mark.parametrize("name", sample(BUILDS, ["fashion_cnn-tf32"]))
 def test_stages_compile_for_sm_80_and_sm_90_and_link(name, tmp_path):
     model_file, *flags = BUILDS[name]
     stages = Stages(model_file, tmp_path / "stages", *CUDA, *flags)

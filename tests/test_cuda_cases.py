@@ -14,7 +14,7 @@ from support.sweeps import sample
 
 pytestmark = needs_toolkit
 
-SAMPLE = ["byol-2", "inplace_hazards-1", "resnet_hybrid-4", "tied_transformer-3"]
+SAMPLE = ["inplace_hazards-1", "tied_transformer-3"]
 
 
 @pytest.mark.parametrize("name", sample(LAYOUTS, SAMPLE))
@@ -36,7 +36,7 @@ def test_case_in_lower_precision(name, precision, tmp_path):
         assert_near_training(layout.train(stages), layout.want, layout.init, precision)
 
 
-@pytest.mark.parametrize("seed", sample(range(12), [0]))
+@pytest.mark.parametrize("seed", sample(range(12), []))
 def test_random_graph(seed, tmp_path):
     model, steps = random_model(seed), ("--steps", test_random_graphs.STEPS)
     want = compile_model(model, tmp_path / "cpu", "--stages", 1).train(

@@ -19,6 +19,7 @@ from support.model import Model, classifier
 from support.precision import ROUNDOFF
 from support.processes import endless_run, process_of, stage_processes, wait_until
 from support.stages import compile_model, logged_losses
+from support.sweeps import sample
 
 pytestmark = [needs_toolkit, pytest.mark.xdist_group("cuda_runs")]
 
@@ -48,7 +49,7 @@ def train(stages, model, steps=STEPS):
     return stages.train(model.data, model.weights, "--steps", steps)
 
 
-@pytest.mark.parametrize("name", MACHINES)
+@pytest.mark.parametrize("name", sample(MACHINES, ["two devices", "nccl, serial"]))
 def test_bits_do_not_depend_on_the_order_of_work_or_on_graphs(name, stages, model):
     with machine(**MACHINES[name]), environment(PIPECC_GRAPHS=0):
         eager = train(stages, model)

@@ -62,7 +62,7 @@ ROWS = {
 
 
 @needs_toolkit
-@pytest.mark.parametrize("shape", sample(ROWS, ["short columns"]))
+@pytest.mark.parametrize("shape", sample(ROWS, ["short"]))
 def test_sums_along_and_across_rows_that_end_within_a_vector(shape, tmp_path):
     rows, width = ROWS[shape]
     x = real(rows, width)

@@ -11,6 +11,7 @@ from support import onnx_graph, tensor_files
 from support.command import PIPECC, ROOT, call, pipecc
 from support.model import classifier
 from support.stages import compile_model
+from support.sweeps import sample
 
 COMMANDS = ["", *re.findall(r"^ +pipecc ([a-z]+) ", pipecc("--help"), re.M)]
 MAN_PAGE = pipecc("--man-page").replace("\\-", "-")
@@ -56,7 +57,7 @@ def test_each_command_shows_only_its_own():
     assert help_of("run") == pipecc("--help", "run") == pipecc("run", "stages", "-h")
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", sample(COMMANDS, ["", "run", "verify"]))
 def test_a_command_takes_the_flags_that_it_lists_and_no_others(command):
     misplaced = re.compile("is a flag of|is fixed when|takes no arguments|unknown flag")
     for flag in ALL_FLAGS:

@@ -3,10 +3,9 @@
 Those that compile are merged into a few models, so that they share builds.
 """
 
-import functools
+import copy
 import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,11 +13,13 @@ import pytest
 from onnx import TensorProto, compose, helper, numpy_helper
 
 from support.command import ENVIRONMENT, PIPECC, SANITIZER_REPORT
+from support.onnx_nodes import node_tests
 from support.stages import Stages
 
-TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 ELEMENTS = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
 SHARES, LEAST_PASSING = 8, 600
+# It counts what a window reaches beyond the padding, as neither onnxruntime nor PyTorch does.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # The inputs that shape a result, by operator.
 SHAPE_LIKE = {
     "Reshape": [1], "Expand": [1], "Tile": [1], "Squeeze": [1], "Unsqueeze": [1], "Split": [1],
@@ -27,28 +28,24 @@ SHAPE_LIKE = {
 }  # fmt: skip
 
 
-def read_tensors(folder, kind):
-    files = sorted(
-        (folder / "test_data_set_0").glob(f"{kind}_*.pb"),
-        key=lambda file: int(file.stem.split("_")[1]),
-    )
-    return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+def as_arrays(values):
+    return [
+        numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+        for value in values
+    ]
 
 
-@functools.cache
-def plain_tests():
-    def is_plain(folder):
-        graph = onnx.load(folder / "model.onnx").graph
-        return all(v.type.tensor_type.elem_type in ELEMENTS for v in [*graph.input, *graph.output])
-
-    return [folder for folder in sorted(TESTS.iterdir()) if is_plain(folder)]
+def is_plain(case):
+    graph = case.model.graph
+    return all(v.type.tensor_type.elem_type in ELEMENTS for v in [*graph.input, *graph.output])
 
 
-def load(folder):
+def load(case):
     """The model with its shape-like inputs made constant, its other inputs, and its outputs."""
-    model = onnx.load(folder / "model.onnx")
+    model = copy.deepcopy(case.model)
     graph = model.graph
-    data = {v.name: array for v, array in zip(graph.input, read_tensors(folder, "input"))}
+    inputs, outputs = map(as_arrays, case.data_sets[0])
+    data = {v.name: array for v, array in zip(graph.input, inputs)}
     for node in graph.node:
         places = [1] if node.op_type.startswith("Reduce") else SHAPE_LIKE.get(node.op_type, [])
         for name in [
@@ -61,11 +58,11 @@ def load(folder):
     ]
     del graph.input[:]
     graph.input.extend(kept)
-    return model, data, {v.name: a for v, a in zip(graph.output, read_tensors(folder, "output"))}
+    return model, data, {v.name: a for v, a in zip(graph.output, outputs)}
 
 
-def is_accepted(folder, scratch):
-    model = load(folder)[0]
+def is_accepted(case, scratch):
+    model = load(case)[0]
     onnx.save(model, scratch / "alone.onnx")
     done = subprocess.run(
         [PIPECC, scratch / "alone.onnx", "-o", scratch / "alone"],
@@ -74,30 +71,30 @@ def is_accepted(folder, scratch):
         env=ENVIRONMENT,
     )
     assert done.returncode in (0, 1) and not SANITIZER_REPORT.search(done.stderr), (
-        folder.name,
+        case.name,
         done.stderr,
     )
     named = re.search(r"node '|opset \d+|(input|output|tensor) '", done.stderr)
     assert "internal" not in done.stderr and (done.returncode == 0 or named), (
-        folder.name,
+        case.name,
         done.stderr,
     )
     return done.returncode == 0
 
 
-def run_together(folders, opset, scratch):
+def run_together(cases, opset, scratch):
     """Returns what went wrong. A first input of 97 rows keeps the others whole."""
     graph = helper.make_graph(
         [], "all", [helper.make_tensor_value_info("rows", TensorProto.FLOAT, [97])], []
     )
     data, want = {"rows": np.zeros(97, np.float32)}, {}
-    for folder in folders:
-        model, inputs, outputs = load(folder)
-        own = compose.add_prefix_graph(model.graph, f"{folder.name}/")
+    for case in cases:
+        model, inputs, outputs = load(case)
+        own = compose.add_prefix_graph(model.graph, f"{case.name}/")
         for field in ("node", "input", "output", "initializer"):
             getattr(graph, field).extend(getattr(own, field))
-        data |= {f"{folder.name}/{name}": array for name, array in inputs.items()}
-        want |= {f"{folder.name}/{name}": array for name, array in outputs.items()}
+        data |= {f"{case.name}/{name}": array for name, array in inputs.items()}
+        want |= {f"{case.name}/{name}": array for name, array in outputs.items()}
     onnx.save(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]),
         scratch / "all.onnx",
@@ -117,13 +114,11 @@ def run_together(folders, opset, scratch):
 @pytest.mark.parametrize("share", range(SHARES))
 def test_right_or_refused(share, tmp_path):
     by_opset = {}
-    for folder in plain_tests()[share::SHARES]:
-        if is_accepted(folder, tmp_path):
-            opsets = onnx.load(folder / "model.onnx").opset_import
-            by_opset.setdefault(next(o.version for o in opsets if not o.domain), []).append(folder)
+    for case in [c for c in node_tests() if is_plain(c) and c.name != DISPUTED][share::SHARES]:
+        if is_accepted(case, tmp_path):
+            opsets = case.model.opset_import
+            by_opset.setdefault(next(o.version for o in opsets if not o.domain), []).append(case)
     assert sum(map(len, by_opset.values())) >= LEAST_PASSING / SHARES
     assert [
-        name
-        for opset, folders in by_opset.items()
-        for name in run_together(folders, opset, tmp_path)
+        name for opset, cases in by_opset.items() for name in run_together(cases, opset, tmp_path)
     ] == []

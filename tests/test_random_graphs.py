@@ -9,8 +9,9 @@ from reference import differences, graph, training
 from support.compare import assert_same_losses, assert_same_training, assert_same_values
 from support.random_graph import random_model
 from support.stages import compile_model
+from support.sweeps import sample
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 60))]
+SEEDS = sample(range(60), [0, 1])
 STEPS = 4  # one more than an epoch
 
 

@@ -253,9 +253,7 @@ static void mod_build(Builder *b, Call *call)
     call->outputs[0] = ir_binary(b, op, call->inputs[0], call->inputs[1]);
 }
 
-// clang-format off
-FORMULA(mod, a - b * floorf(a / b), rt_modulo(a, b));
-// clang-format on
+FORMULA(mod, rt_real_modulo(a, b), rt_modulo(a, b));
 const Op op_mod = {.name = "Mod",
                    .kind = OP_MAP,
                    .signature = "NN",

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import zipfile
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -16,6 +15,7 @@ from operator_cases.models import build_model, has_gradient
 from support import tensor_files
 from support.command import ROOT
 from support.model import classifier
+from support.onnx_nodes import node_tests
 
 LARGEST = 4000  # bytes
 ARRAYS = [
@@ -26,9 +26,8 @@ SCHEDULES = "auto", "gpipe", "zb-h1", "interleaved", "pipedream", "pipedream-2bw
 
 
 def onnx_models():
-    folder = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-    files = sorted(folder.glob("*/model.onnx"))
-    return [file.read_bytes() for file in files if file.stat().st_size < LARGEST][::3]
+    blobs = [case.model.SerializeToString() for case in node_tests()]
+    return [blob for blob in blobs if len(blob) < LARGEST][::3]
 
 
 def model_files():

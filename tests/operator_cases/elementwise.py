@@ -69,6 +69,7 @@ ARITHMETIC = [
     Case("Pow-inverse", positive(3, 7), -1.5),
     Case("Pow-literal_base", 2, real(7)),
     Case("Pow-negative_base", real(6), given([0, 1, 2, 3, 4, 5])),
+    Case("Mod-limits", given([1e9, -1e9, 3, -3, 1]), given([7, 0.3, inf, inf, -inf])),
     Case("Mod-fmod", real(3, 7, scale=4), positive(7), fmod=1),
     Case("Mod-integer_fmod", given(DIVIDENDS, np.int64), given(DIVISORS, np.int64), fmod=1),
     *(Case(op, real(3, 7), real(7), real(3, 1)) for op in ["Min", "Max", "Sum", "Mean"]),

@@ -256,5 +256,6 @@ int main(int argc, char **argv)
         fflush(stdout);
     }
     CALL(pipecc_destroy)(pipecc);
+    signal(SIGCHLD, SIG_DFL); /* LeakSanitizer waits for a child of its own */
     return dlclose(library);
 }
