@@ -124,6 +124,7 @@ def pipeline(tmp_path_factory):
 
 
 @pytest.mark.xdist_group("bf16")
+@pytest.mark.full
 def test_same_bits_every_time_and_when_recomputed(pipeline, tmp_path, monkeypatch):
     model, (stages, flags) = convolving_model(), pipeline
     replaying = compile_model(model, tmp_path, *[word.replace("never", "always") for word in flags])

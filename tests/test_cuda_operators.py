@@ -60,7 +60,7 @@ def run(cases, form, folder, *flags):
 
 
 @pytest.mark.parametrize("form", sample(FORMS, ["parameters"]))
-@pytest.mark.parametrize("family", sample(FAMILIES, ["pooling", "products"]))
+@pytest.mark.parametrize("family", sample(FAMILIES, ["pooling"]))
 def test_float32(family, form, tmp_path):
     cases = [case for case in FAMILIES[family] if test_operators.fits(case, form)]
     result, _ = run(cases, form, tmp_path)

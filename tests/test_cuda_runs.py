@@ -72,6 +72,7 @@ def test_later_steps_only_replay_graphs_and_never_synchronize(name, stages, mode
     assert bool(late["ncclSend"]) == (name == "nccl") != bool(late["cudaIpcOpenMemHandle"])
 
 
+@pytest.mark.full
 def test_stage_that_runs_far_ahead_overwrites_nothing(tmp_path):
     """A step has more rows than are read ahead, and nothing holds a predicting stage back."""
     model = Model(batch=200, microbatch=1)
@@ -86,6 +87,7 @@ def test_stage_that_runs_far_ahead_overwrites_nothing(tmp_path):
             assert_same_values(stages.predict(model.data, model.weights)["y"], outputs["y"], "y")
 
 
+@pytest.mark.full
 def test_nccl_sends_receives_and_reduces_even_on_one_device(tmp_path):
     layout = LAYOUTS["gpipe_data_parallel-5"]
     with environment(PIPECC_NCCL="always", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="COLL"), machine():

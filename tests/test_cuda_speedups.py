@@ -121,6 +121,7 @@ def test_padded_rows_in_bf16(tmp_path):
 
 
 @needs_toolkit
+@pytest.mark.full
 def test_variance_from_one_sweep_survives_a_large_mean(tmp_path):
     """Every value is whole and below 256, so bf16 holds it. The last channel does not vary."""
     model = Model(batch=4500, microbatch=4500)

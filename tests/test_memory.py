@@ -48,6 +48,7 @@ def peak(plan):
     return max(stage["peak_bytes"] for stage in plan["stages"])
 
 
+@pytest.mark.full
 def test_each_tighter_limit_recomputes_more_and_changes_nothing(tmp_path):
     model, flags = narrow_and_tall(), ["--cuts", "layer1", "--schedule", "gpipe"]
     free = compile_model(model, tmp_path, *flags)

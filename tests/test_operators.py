@@ -48,7 +48,7 @@ def runs(*forms):
     for form in forms:
         for family, cases in FAMILIES.items():
             marks = [pytest.mark.xdist_group(f"{family}.{form}")]
-            marks += [pytest.mark.full] if form == "activations" else []
+            marks += [pytest.mark.full] if form in ("constants", "activations") else []
             for case in cases:
                 if fits(case, form):
                     yield pytest.param(case, form, id=f"{case.name}-{form}", marks=marks)
