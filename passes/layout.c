@@ -4,7 +4,7 @@
 #include "ir/table.h"
 #include "passes/list.h"
 
-/* In elements. Padding adds at most a twentieth to a long row. */
+/* In elements. Padding adds about a twentieth at most to a long row. */
 enum { LONG_ROW = 128, ALIGNED_ROW = 8, CACHE_LINE_ROW = 64 };
 
 typedef enum { WISH_NONE, WISH_OF_A_MAP, WISH_DIRECT } Strength;

@@ -101,18 +101,18 @@ void share_on_cuda(const Step *step, int64_t outer, int64_t row)
     Kernel *kernel = step->kernel;
     Team *team = &kernel->team;
     int n_loops = count_loops(kernel);
-    *team = (Team){.vector = 1, .across = 1, .down = 1, .cells = outer, .turns = row};
+    *team = (Team){.across = 1, .down = 1, .cells = outer, .turns = row};
     kernel->parts = 1;
-    if (n_loops)
-        team->vector = vector_width(step, kernel->loops[n_loops - 1].extent);
+    int64_t innermost = n_loops ? kernel->loops[n_loops - 1].extent : 1;
+    team->vector = vector_width(step, innermost);
+    int64_t vectors = divide_up(innermost, team->vector);
     if (kernel->lanes) {
-        int64_t vectors = divide_up(kernel->lanes, team->vector);
         kernel->lanes = team->vector;
         team->cells *= vectors;
         if (kernel->axes)
             share_columns(kernel, vectors);
     } else {
-        team->turns = divide_up(row, team->vector);
+        team->turns = row / innermost * vectors;
         share_rows(kernel);
     }
     team->threads = MAX(BLOCK_THREADS, team->across * team->down);

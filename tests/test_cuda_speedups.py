@@ -1,5 +1,6 @@
 """What is done to make CUDA stages quick is there in the code, and changes no result."""
 
+import itertools
 import re
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 import test_operators
 from cuda_host.harness import CUDA, machine, needs_toolkit
 from operator_cases.case import Case, integers, real
+from reference import graph
 from support.command import ROOT, environment, pipecc
-from support.compare import assert_same_training, same_bits
+from support.compare import assert_same_training, assert_same_values, same_bits
 from support.model import Model
 from support.precision import ROUNDOFF, assert_near_training
 from support.stages import compile_model
@@ -77,6 +79,34 @@ def test_sums_along_and_across_rows_that_end_within_a_vector(shape, tmp_path):
         result = test_operators.run_together(cases, "activations", tmp_path, *CUDA)
     for case in cases:
         test_operators.assert_trained(case, result)
+
+
+@needs_toolkit
+def test_padded_value_summed_over_any_axes_and_seen_through_views(tmp_path):
+    model = Model(batch=2, microbatch=2)
+    x = model.rows("x", model.normal(2, 9, 5))
+    outputs = model.spec["outputs"] = []
+    subsets = [axes for n in (1, 2, 3) for axes in itertools.combinations(range(3), n)]
+    for index, (op, operands, attrs) in enumerate(
+        [
+            *(("ReduceSum", [list(axes)], {}) for axes in subsets),
+            ("Reshape", [[2, -1]], {}),
+            ("Transpose", [], {"perm": [0, 2, 1]}),
+            ("Slice", [[4], [131], [2]], {}),
+            ("Slice", [[130], [0], [2], [-1]], {}),
+            ("Pad", [[0, 0, 1, 0, 0, 2]], {}),
+        ]
+    ):
+        weight = model.parameter(f"weight{index}", model.normal(5, 131))
+        product = model.node("MatMul", [x, weight], f"product{index}")
+        seen = model.node(op, [product, *operands], f"seen{index}", **attrs)
+        outputs.append(model.node("Neg", [seen], f"out{index}"))
+    stages = compile_model(model, tmp_path, *CUDA, "--stages", 1)
+    with machine():
+        got = stages.predict(model.data, model.weights)
+    want = graph.predict(model, model.data, model.weights)
+    for name in outputs:
+        assert_same_values(got[name], want[name], name)
 
 
 def tied_model():
