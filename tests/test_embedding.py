@@ -467,7 +467,9 @@ def test_a_cpp_project_with_a_bf16_model(tmp_path):
     (tmp_path / "user.cpp").write_text(CPP_PROGRAM)
     call("cmake", "-S", tmp_path, "-B", tmp_path / "build")
     call("cmake", "--build", tmp_path / "build", "--target", "user")
-    assert call(tmp_path / "build" / "bin" / "user").startswith(f"0\n0\n{BROKEN}a bf16 model must")
+    # Only oneDNN minds another number of threads, and it serves only processors that have bf16.
+    last = f"{BROKEN}a bf16 model must" if "_bf16" in Path("/proc/cpuinfo").read_text() else "0\n"
+    assert call(tmp_path / "build" / "bin" / "user").startswith(f"0\n0\n{last}")
 
 
 def test_the_example_learns_and_so_does_the_manuals_python(tmp_path):
