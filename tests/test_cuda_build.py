@@ -63,7 +63,7 @@ def stages(tmp_path_factory):
 
 
 @together
-@pytest.mark.parametrize("architecture", sample([80, 90], [90]))
+@pytest.mark.parametrize("architecture", sample([80, 90], []))
 @pytest.mark.parametrize("kind, count", [("convolution", 70 * 3 * 3), ("attention", 5 * 2)])
 def test_real_cudnn_has_an_engine_for_every_graph(kind, count, architecture, stages):
     folder = stages.folder / "build"

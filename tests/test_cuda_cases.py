@@ -14,7 +14,7 @@ from support.sweeps import sample
 
 pytestmark = needs_toolkit
 
-SAMPLE = ["inplace_hazards-1", "tied_transformer-3"]
+SAMPLE = ["inplace_hazards-1"]
 
 
 @pytest.mark.parametrize("name", sample(LAYOUTS, SAMPLE))

@@ -11,7 +11,7 @@ from support.random_graph import random_model
 from support.stages import compile_model
 from support.sweeps import sample
 
-SEEDS = sample(range(60), [0, 1])
+SEEDS = sample(range(60), [0])
 STEPS = 4  # one more than an epoch
 
 

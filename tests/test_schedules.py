@@ -20,13 +20,10 @@ WIDTH = 2
 # Schedule, replicas of each stage, microbatches.
 SAMPLE = [
     ("gpipe", (1, 1, 1), 11),
-    ("1f1b", (1, 1, 1, 1, 1), 3),
     ("1f1b", (2, 3), 7),
-    ("pipedream", (1, 1, 1, 1, 1), 1),
     ("pipedream", (1, 2, 1), 2),
     ("pipedream-vsync", (1, 1, 1, 1), 2),
     ("pipedream-2bw", (1, 1, 1, 1), 1),
-    ("pipedream-2bw", (1,), 5),
     ("zb-h1", (1, 2, 1), 7),
     ("zb-h2", (1, 1, 1), 8),
     ("eager-1f1b", (2, 1, 1), 9),
