@@ -86,11 +86,11 @@ static void wish(Wish *wishes, const Node *node, Strength strength, Strides stri
         wishes[node->id] = (Wish){strength, strides};
 }
 
-/* Tries the view on strides that leave a gap after every axis. */
-static bool needs_dense_input(const Node *view)
+/* Tries the view on strides that leave a gap after every axis from `first` on. */
+static bool needs_dense_input(const Node *view, int first)
 {
     Type padded = view->inputs[0]->type;
-    for (int axis = 0; axis < padded.rank; axis++)
+    for (int axis = MAX(first, 0); axis < padded.rank; axis++)
         padded.dims[axis]++;
     Access access = {.strides = strides_row_major(padded)};
     return !view->op->view(view, &access);
@@ -101,7 +101,7 @@ static void wish_through_view(Wish *wishes, const Node *view)
     const Node *input = view->inputs[0];
     Wish own = wishes[view->id];
     Access access = {.strides = own.strides};
-    bool strict = needs_dense_input(view);
+    bool strict = needs_dense_input(view, 0);
     if (own.strength && view->op->unview && view->op->unview(view, &access))
         wish(wishes, input, strict ? WISH_DIRECT : own.strength, access.strides);
     else if (strict)
@@ -144,15 +144,6 @@ static void pass_wishes(const Target *target, Wish *wishes, const Node *node)
     }
 }
 
-/* Whether a view could not follow gaps after its input's last axis. */
-static bool spans_rows(const Node *view)
-{
-    Type padded = view->inputs[0]->type;
-    padded.dims[MAX(padded.rank - 1, 0)]++;
-    Access access = {.strides = strides_row_major(padded)};
-    return !view->op->view(view, &access);
-}
-
 /* The values that would have to be copied if their rows were padded. */
 static const bool *find_dense(Graph *graph)
 {
@@ -161,7 +152,8 @@ static const bool *find_dense(Graph *graph)
         const Node *node = graph->nodes[id];
         for (int i = 0; i < node->n_inputs; i++)
             dense[node->inputs[i]->id] |=
-                (node->op->kind == OP_VIEW && (dense[id] || spans_rows(node))) ||
+                (node->op->kind == OP_VIEW &&
+                 (dense[id] || needs_dense_input(node, node->inputs[0]->type.rank - 1))) ||
                 (node->op->kind == OP_CALL && !is_flexible(node->op->library->inputs[i]));
     }
     return dense;

@@ -18,7 +18,7 @@ from support.stages import Stages
 
 ELEMENTS = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
 SHARES, LEAST_PASSING = 8, 600
-# It counts what a window reaches beyond the padding, as neither onnxruntime nor PyTorch does.
+# It counts a window's reach beyond the padding, as ONNX's evaluator does. onnxruntime does not.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # The inputs that shape a result, by operator.
 SHAPE_LIKE = {
